@@ -1,0 +1,53 @@
+"""What `sqlxflow.yaml` says, once it is checked and its units are converted."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Selection(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """Which actions a run takes. With no actions and no tags, it takes them all."""
+
+    actions: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    include_deps: bool = False
+    include_dependents: bool = False
+    with_assertions: bool = False
+    full_refresh: bool = False
+
+
+class Workflow(Selection, frozen=True, omit_defaults=True, kw_only=True):
+    schedule: str = ""
+    time_zone: str = "UTC"
+    when: tuple[str, ...] = ()
+    when_all: tuple[str, ...] = ()
+    overlap: Literal["queue", "skip"] = "queue"
+    vars: dict[str, str] = {}
+
+
+class Cloud(Struct, frozen=True):
+    """Where an environment's runner is deployed."""
+
+    project: str
+    region: str
+    name: str
+
+
+class Environment(Struct, frozen=True, omit_defaults=True):
+    project: str = ""
+    location: str = ""
+    schema_suffix: str = ""
+    table_prefix: str = ""
+    vars: dict[str, str] = {}
+    cloud: Cloud | None = None
+
+
+class Settings(Struct, frozen=True):
+    workflows: dict[str, Workflow] = {}
+    environments: dict[str, Environment] = {}
+    retries: int = 2
+    timeout_seconds: int = 6 * 3600
+    priority: Literal["interactive", "batch"] = "interactive"
+    max_bytes_billed: int | None = None
+    null_row_conditions: Literal["fail", "pass"] = "fail"
+    check_merges: bool = True

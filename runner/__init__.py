@@ -1,0 +1,1 @@
+"""Messages, ports, run state and the handlers that run a manifest."""

@@ -1,0 +1,1 @@
+"""The ports on Google Cloud, and the three function entry points."""

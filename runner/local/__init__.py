@@ -1,0 +1,1 @@
+"""The ports on one machine: DuckDB, a folder and an in-process queue."""
