@@ -1,0 +1,5 @@
+const REGIONS = ["north", "south", "west"];
+
+const sqlList = (words) => words.map((word) => `'${word}'`).join(", ");
+
+module.exports = { REGIONS, sqlList };
