@@ -1,0 +1,72 @@
+"""The store as a folder of files. Each appears whole or not at all, however the process dies."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+from runner.ports import Listed, Stored
+
+
+class FolderStore:
+    def __init__(self, folder: Path) -> None:
+        self._objects = folder / "objects"
+        self._drafts = folder / "drafts"
+        self._swap_lock = FileLock(folder / "swap.lock")
+
+    def get(self, key: str) -> Stored | None:
+        try:
+            data = (self._objects / key).read_bytes()
+        except FileNotFoundError:
+            return None
+        # Inode numbers and times repeat. Content repeats too, but then nothing has changed.
+        return Stored(data, hashlib.sha256(data).hexdigest())
+
+    def create(self, key: str, data: bytes) -> bool:
+        path, draft = self._objects / key, self._draft(data)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            os.link(draft, path)
+        except FileExistsError:
+            return False
+        finally:
+            draft.unlink()
+        return True
+
+    def replace(self, key: str, data: bytes, version: str) -> bool:
+        with self._swap_lock:
+            found = self.get(key)
+            if found is None or found.version != version:
+                return False
+            self._draft(data).replace(self._objects / key)
+        return True
+
+    def list(self, prefix: str) -> Iterator[Listed]:
+        try:
+            with os.scandir(self._objects / prefix) as scan:
+                entries = {entry.name + "/" * entry.is_dir(): entry for entry in scan}
+        except FileNotFoundError:
+            return
+        for name in sorted(entries):
+            # File managers leave hidden files of their own.
+            if name.startswith("."):
+                continue
+            if name.endswith("/"):
+                yield from self.list(prefix + name)
+                continue
+            try:
+                yield Listed(prefix + name, entries[name].stat().st_mtime)
+            except FileNotFoundError:
+                continue
+
+    def delete(self, key: str) -> None:
+        (self._objects / key).unlink(missing_ok=True)
+
+    def _draft(self, data: bytes) -> Path:
+        self._drafts.mkdir(parents=True, exist_ok=True)
+        draft = self._drafts / secrets.token_hex(8)
+        draft.write_bytes(data)
+        return draft

@@ -1,0 +1,54 @@
+"""The sweep: resume what has stalled, and settle runs that can go no further."""
+
+from collections.abc import Callable
+from functools import partial
+
+from runner import epochs, runs, workflows
+from runner.messages import Sweep
+from runner.ports import Refused, Unavailable
+from runner.progress import Standing, read_progress
+from runner.runtime import Runtime
+
+# A run with a backlog looks stalled too, and must not have its backlog doubled every minute.
+MOST_RESUMED = 200
+
+
+def sweep(runtime: Runtime, message: Sweep) -> None:
+    state = runtime.state
+    chores: list[Callable[[], None]] = []
+    if message.run or not message.workflow:
+        marks = epochs.marks(state, message.run and state.plan(message.run).run.id)
+        chores += [partial(_tend, runtime, *marked) for marked in marks.items()]
+    if message.workflow:
+        chores.append(partial(workflows.advance, runtime, workflows.queue_name(message.workflow)))
+    elif not message.run:
+        queues = workflows.waiting_queues(state)
+        chores += [partial(workflows.advance, runtime, queue) for queue in queues]
+    # One run that cannot be read must not keep the others from their sweep.
+    faults = []
+    for chore in chores:
+        try:
+            chore()
+        except (Refused, Unavailable) as fault:
+            faults.append(fault)
+    if faults:
+        raise faults[0]
+
+
+def _tend(runtime: Runtime, run_id: str, positions: list[int]) -> None:
+    plan = epochs.finish_opening(runtime.state, run_id, positions)
+    if plan is None:
+        return
+    progress = read_progress(runtime.state, plan)
+    if progress.log.outcome:
+        epochs.close(runtime, plan)
+    elif not runs.settle(runtime, plan, progress):
+        cancelled = progress.log.cancelled
+        stalled = [found for found in progress.movable if cancelled or _is_stalled(runtime, found)]
+        stalled.sort(key=lambda standing: standing.since)
+        runtime.dispatch(standing.attempt for standing in stalled[:MOST_RESUMED])
+
+
+def _is_stalled(runtime: Runtime, standing: Standing) -> bool:
+    waiting_for_job = runtime.wait_seconds if standing.stage == "running" else 0
+    return runtime.overdue(standing.since, waiting_for_job)
