@@ -1,0 +1,103 @@
+"""The three Cloud Run functions. Each takes a Pub/Sub push and hands it to the handlers.
+
+infra/ sets the variables that configure them; docs/deploy.md lists those.
+"""
+
+import functools
+import logging
+import os
+import threading
+from datetime import datetime
+
+import msgspec
+from flask import Request
+
+from compiler.errors import SqlxflowError
+from compiler.settings import Cloud
+from runner.gcp.deployment import connect
+from runner.gcp.logs import log_as_json
+from runner.gcp.warehouse import BigQueryWarehouse
+from runner.handlers import Runner
+from runner.ports import Delivery, Topic, Unavailable
+
+Reply = tuple[str, int]
+ACKNOWLEDGE: Reply = ("", 204)
+DELIVER_AGAIN: Reply = ("", 503)
+
+log = logging.getLogger("sqlxflow")
+_starting = threading.Lock()
+
+
+class PushedMessage(msgspec.Struct, rename="camel"):
+    message_id: str
+    publish_time: datetime
+    data: bytes = b""
+    attributes: dict[str, str] | None = None
+
+
+class Push(msgspec.Struct):
+    message: PushedMessage
+
+
+def triggers(request: Request) -> Reply:
+    return _serve("triggers", request)
+
+
+def actions(request: Request) -> Reply:
+    return _serve("actions", request)
+
+
+def events(request: Request) -> Reply:
+    return _serve("events", request)
+
+
+def read_push(body: bytes) -> Delivery:
+    message = msgspec.json.decode(body, type=Push).message
+    published_at = message.publish_time.timestamp()
+    return Delivery(message.data, message.attributes or {}, message.message_id, published_at)
+
+
+def _serve(topic: Topic, request: Request) -> Reply:
+    with _starting:
+        _cloud()
+    try:
+        delivery = read_push(request.get_data())
+    except (ValueError, RecursionError) as error:
+        fields = {"event": "message_rejected", "topic": topic}
+        log.error("The request is not a Pub/Sub push: %s", error, extra={"fields": fields})
+        return ACKNOWLEDGE
+    fields = {"event": "message_deferred", "topic": topic, "message_id": delivery.message_id}
+    try:
+        with _starting:
+            runner = _runner()
+        runner.handle(topic, delivery)
+    except Unavailable as error:
+        log.warning("%s", error, extra={"fields": fields})
+    except SqlxflowError as error:
+        log.error("%s", error, extra={"fields": fields})
+    except Exception:
+        log.exception("The handler crashed.", extra={"fields": fields})
+    else:
+        return ACKNOWLEDGE
+    return DELIVER_AGAIN
+
+
+@functools.cache
+def _cloud() -> Cloud:
+    cloud = Cloud(*(os.environ[f"SQLXFLOW_{key}"] for key in ("PROJECT", "REGION", "NAME")))
+    log_as_json(cloud)
+    return cloud
+
+
+@functools.cache
+def _runner() -> Runner:
+    """Made on the first request, because gRPC does not survive the server's fork after import."""
+    warehouse = BigQueryWarehouse(
+        os.environ["SQLXFLOW_BIGQUERY_PROJECT"], os.environ["SQLXFLOW_BIGQUERY_LOCATION"]
+    )
+    return Runner(
+        *connect(_cloud()),
+        warehouse,
+        wait_seconds=float(os.environ["SQLXFLOW_WAIT_SECONDS"]),
+        own_account=os.environ["SQLXFLOW_OWN_ACCOUNT"],
+    )

@@ -1,0 +1,34 @@
+"""Log entries as Cloud Logging reads them from standard output: one JSON object a line."""
+
+import json
+import logging
+import sys
+
+from compiler.settings import Cloud
+from runner.gcp.names import publish_command
+
+
+class JsonFormatter(logging.Formatter):
+    def __init__(self, cloud: Cloud) -> None:
+        super().__init__()
+        self._cloud = cloud
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = getattr(record, "fields", {})
+        entry = {"severity": record.levelname, "message": record.getMessage(), **fields}
+        if "retry" in fields:
+            entry["retry"] = publish_command(self._cloud, "actions", fields["retry"])
+        if record.exc_info:
+            # Error Reporting looks for this key.
+            entry["stack_trace"] = self.formatException(record.exc_info)
+        return json.dumps(entry, default=str)
+
+
+def log_as_json(cloud: Cloud) -> None:
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(JsonFormatter(cloud))
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("sqlxflow").setLevel(logging.INFO)
+    # It warns of each connection that it closes when more than ten handlers share a client.
+    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)

@@ -1,0 +1,260 @@
+"""Serve BigQuery's REST API on loopback, for tests of the official client.
+
+Usage: bigquery_server.py PORT DATA_DIR
+
+This starts the `local-bigquery` package, an implementation that is independent of ours, in the
+environment that install.py makes. The patches reach into its internals, hence the pinned
+versions there. Each brings it closer to what BigQuery documents: our SQL never bends to suit it.
+"""
+
+import contextlib
+import functools
+import pathlib
+import re
+import sys
+import threading
+import time
+import uuid
+from types import SimpleNamespace
+
+import duckdb
+import uvicorn
+from local_bigquery import app
+from local_bigquery.catalog import ddl, tables
+from local_bigquery.engine import database as db
+from local_bigquery.engine import types
+from local_bigquery.errors import BigQueryError, from_exception
+from local_bigquery.jobs import merge, query, runner, store
+from local_bigquery.models import JobConfiguration, JobStatistics
+from local_bigquery.settings import settings
+from local_bigquery.sql import script
+from local_bigquery.sql.rules import STATEMENT_RULES
+from local_bigquery.sql.rules import tables as rules
+from sqlglot import exp
+
+
+# 1. plain DuckDB in memory instead of DuckLake; no spatial
+def _attach(con, p):
+    con.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {db.quote(p)}")
+    db._attached.add(p)
+
+
+@functools.cache
+def _connect():
+    con = duckdb.connect(config={"autoinstall_known_extensions": False})
+    con.execute("SET GLOBAL TimeZone='UTC'; ATTACH ':memory:' AS emulator; ATTACH ':memory:' AS bq")
+    con.execute(db.EMULATOR_SCHEMA)
+    db.native.register(con)
+    for f in db.FUNCTIONS:
+        if f.stem != "geography":
+            con.execute(db.MACRO.sub(r"CREATE MACRO bq.main.\1", f.read_text()))
+    return con
+
+
+db._attach, db._connect, db.projects = _attach, _connect, lambda: sorted(db._attached)
+
+# 2. duplicate job ids: make check-then-insert atomic
+_submit, _lock = runner.submit, threading.Lock()
+
+
+def submit(*a, **k):
+    with _lock:
+        return _submit(*a, **k)
+
+
+runner.submit = submit
+
+# 3. MERGE inside BEGIN TRANSACTION; 4. partition filter in MERGE ... ON, and CREATE VIEW
+_merge, _check, _state = merge.run, rules._check, threading.local()
+
+
+class _InTransaction:
+    def __init__(self, cur):
+        self.cur = cur
+
+    def execute(self, sql, *a):
+        if sql == "BEGIN":
+            raise duckdb.TransactionException()
+        return self.cur.execute(sql, *a)
+
+
+def run(cur, tree, context):
+    ids = {cur.execute("SELECT txid_current()").fetchone() for _ in range(2)}
+    _state.merge = tree
+    try:
+        return _merge(_InTransaction(cur) if len(ids) == 1 else cur, tree, context)
+    finally:
+        _state.merge = None
+
+
+def check(tree, table, is_target):
+    try:
+        _check(tree, table, is_target)
+    except BigQueryError as e:
+        if "without a filter" not in e.message:
+            raise
+        if isinstance(tree, exp.Create) and tree.args.get("kind") == "VIEW":
+            return
+        m = getattr(_state, "merge", None)
+        if not (
+            m
+            and m.this.name == table.name
+            and any(f"column(s) '{c.name}'" in e.message for c in m.args["on"].find_all(exp.Column))
+        ):
+            raise
+
+
+merge.run, rules._check = run, check
+
+
+# 5. `SELECT 1 AS a` must make an INT64 column; STRUCT(id) must name its field
+def typed(tree, context):
+    for n in list(tree.find_all(exp.Literal)):
+        if n.is_int and isinstance(n.parent, exp.Alias):
+            n.replace(exp.cast(n.copy(), "BIGINT"))
+    for s in list(tree.find_all(exp.Struct)):
+        for f in list(s.expressions):
+            if isinstance(f, exp.Column):
+                f.replace(exp.PropertyEQ(this=exp.to_identifier(f.name), expression=f.copy()))
+    return tree
+
+
+STATEMENT_RULES.insert(0, typed)
+
+# 6. each statement of a script is a child job that knows its line and transaction, even when
+# the script fails; an error says where it is; a test can keep a job running
+_parse, _interpret = script.Parser.statement, script.Interpreter.sql
+_execute, _statement, _query, _done = query.execute, query._statement, runner._query, runner._done
+TRANSACTIONS = {exp.Transaction: "BEGIN", exp.Commit: "COMMIT", exp.Rollback: "ROLLBACK"}
+
+
+def parse(parser):
+    line = parser.tokens[parser.i].line
+    statement = _parse(parser)
+    statement.line = line
+    return statement
+
+
+def interpret(interpreter, statement):
+    # The statement of an EXECUTE IMMEDIATE has no line of its own.
+    _state.line, _state.text = getattr(statement, "line", 1), statement.text
+    while (running := getattr(_state, "running", None)) and held(statement.text):
+        if running.cancelled:
+            raise duckdb.InterruptException()
+        time.sleep(0.02)
+    try:
+        _interpret(interpreter, statement)
+    except BigQueryError as e:
+        within = re.search(r" at \[(\d+):\d+\]$", e.message)
+        name = re.match(r"Unrecognized name: (\w+)", e.message)
+        before = statement.text.partition(name[1])[0] if name else ""
+        line = _state.line + (int(within[1]) - 1 if within else before.count("\n"))
+        e.message = f"{e.message[: within.start()] if within else e.message} at [{line}:1]"
+        raise
+
+
+def held(text):
+    with contextlib.suppress(FileNotFoundError):
+        return (settings.data_dir / "hold").read_text() in text
+
+
+def statement(cur, tree, context, *rest):
+    if not getattr(_state, "running", None):
+        return _statement(cur, tree, context, *rest)
+    verb = TRANSACTIONS.get(type(tree))
+    if verb == "BEGIN":
+        _state.transaction = {"transactionId": uuid.uuid4().hex}
+    frames = {"evaluationKind": "STATEMENT", "stackFrames": [{"startLine": _state.line}]}
+    statistics = {"scriptStatistics": frames, "transactionInfo": _state.transaction, "query": {}}
+    step = SimpleNamespace(config={"query": _state.text}, statistics=statistics, error=None)
+    _state.steps.append(step)
+    try:
+        result = _statement(cur, tree, context, *rest)
+    except Exception as e:
+        step.error = from_exception(e)
+        raise
+    statistics["query"] = {"statementType": f"{verb}_TRANSACTION"} if verb else result.dump()
+    if verb in ("COMMIT", "ROLLBACK"):
+        _state.transaction = None
+    written = tree.find(exp.Table)
+    if written and not written.db and not isinstance(tree, exp.Query):
+        table = {"projectId": "p", "datasetId": "_script" + "0" * 40, "tableId": written.name}
+        if result.ddlTargetTable:
+            statistics["query"]["ddlTargetTable"] = table
+        else:
+            step.config["destinationTable"] = table
+    return result
+
+
+def execute(*a, **k):
+    statistics, _, destination = _execute(*a, **k)
+    return statistics, [], destination
+
+
+def run_query(job, session, running):
+    _state.running, _state.steps, _state.transaction = running, [], None
+    parent, statements = job.jobReference, script.parse_script(job.configuration.query.query)
+    try:
+        return _query(job, session, running)
+    finally:
+        _state.running = None
+        if script.is_script([s for s in statements if s.kind != "TEMP_FUNCTION"]):
+            _children[parent.jobId] = len(_state.steps)
+            for n, step in enumerate(_state.steps):
+                config = JobConfiguration.model_validate({"query": step.config})
+                child = runner._job(parent.projectId, f"script_job_{parent.jobId}_{n}", config)
+                statistics = step.statistics | {"parentJobId": parent.jobId}
+                store.save(_done(child, JobStatistics.model_validate(statistics), step.error))
+
+
+def done(job, statistics, error=None):
+    if (count := _children.pop(job.jobReference.jobId, None)) is not None:
+        statistics = statistics.replace(numChildJobs=str(count), query={"statementType": "SCRIPT"})
+    return _done(job, statistics, error)
+
+
+_children = {}
+script.Parser.statement, script.Interpreter.sql = parse, interpret
+query.execute, query._statement, runner._query, runner._done = execute, statement, run_query, done
+
+# 7. range partitions and partition expiry in CREATE TABLE; an update adds fields inside structs
+_table, _partitioning, _alter = ddl._table, ddl._partitioning, tables._alter
+
+
+def partitioning(node):
+    if not node.this.name.endswith("range_bucket"):
+        return _partitioning(node)
+    column, series = node.this.expressions
+    bounds = zip(("start", "end", "interval"), series.expressions, strict=True)
+    return {"rangePartitioning": {"field": column.name, "range": {k: v.sql() for k, v in bounds}}}
+
+
+def table(tree, reference, evaluate):
+    resource = _table(tree, reference, evaluate)
+    for option in tree.find_all(exp.Property):
+        if option.name.lower() == "partition_expiration_days":
+            days = float(evaluate(option.args["value"]))
+            resource["timePartitioning"]["expirationMs"] = str(round(days * 86_400_000))
+    return resource
+
+
+def alter(project_id, dataset_id, table_id, fields):
+    def paths(found):
+        return {(f.name, *rest) for f in found or [] for rest in paths(f.fields) | {()}}
+
+    reference = (project_id, dataset_id, table_id)
+    _alter(*reference, fields)
+    present = paths(tables.columns(*reference))
+    for field in fields:
+        if paths([field]) - present:
+            column, _, kind = types.column(field, nested=True).partition(" ")
+            db.execute(f"ALTER TABLE {tables.name(*reference)} ALTER {column} TYPE {kind}")
+
+
+ddl._table, ddl._partitioning, tables._alter = table, partitioning, alter
+
+if __name__ == "__main__":
+    port, data_dir = sys.argv[1:]
+    settings.data_dir = pathlib.Path(data_dir).resolve()
+    settings.data_dir.mkdir(parents=True, exist_ok=True)
+    uvicorn.run(app, host="127.0.0.1", port=int(port), log_level="warning")

@@ -1,0 +1,141 @@
+"""Fixtures that start the servers and point Google's clients at them, and nowhere else."""
+
+import os
+import uuid
+from contextlib import contextmanager
+
+import pytest
+import requests
+
+from compiler.settings import Cloud
+from runner.gcp.names import bucket_name, topic_name
+from tests.servers import google_cloud
+from tests.servers.proxy import Proxy
+
+# google-auth reads this as it is imported, and then never looks for a metadata server.
+os.environ["NO_GCE_CHECK"] = "true"
+
+__all__ = [
+    "bigquery",
+    "bigquery_proxy",
+    "bigquery_server",
+    "cloud",
+    "no_google_cloud",
+    "pubsub_server",
+    "relay",
+    "storage",
+    "storage_proxy",
+    "storage_server",
+]
+
+
+@contextmanager
+def skipping_if_missing():
+    try:
+        yield
+    except google_cloud.NotInstalled as missing:
+        if os.environ.get("SQLXFLOW_REQUIRE_SERVERS") == "1":
+            raise
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(autouse=True)
+def no_google_cloud(monkeypatch, tmp_path):
+    """Hide whatever credentials and emulators the machine has."""
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path / "gcloud"))
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS", raising=False)
+    for service in ("STORAGE", "PUBSUB", "BIGQUERY"):
+        monkeypatch.delenv(f"{service}_EMULATOR_HOST", raising=False)
+
+
+@pytest.fixture(scope="session")
+def storage_server(tmp_path_factory):
+    with skipping_if_missing():
+        server = google_cloud.storage_server(tmp_path_factory.mktemp("storage"))
+    with server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def bigquery_server(tmp_path_factory):
+    with skipping_if_missing():
+        server = google_cloud.BigQueryServer(tmp_path_factory.mktemp("bigquery"))
+    with server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def relay():
+    from tests.servers.relay import Relay
+
+    with Relay() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pubsub_server(tmp_path_factory, request):
+    """Google's emulator where the machine has it, and the relay elsewhere."""
+    if emulator := google_cloud.pubsub_emulator(tmp_path_factory.mktemp("pubsub")):
+        with emulator:
+            yield emulator
+    else:
+        yield request.getfixturevalue("relay")
+
+
+@pytest.fixture
+def cloud():
+    """A deployment that no other test shares."""
+    return Cloud("acme-ops", "europe-west1", f"t{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture
+def storage(storage_server, cloud, monkeypatch):
+    """The Cloud Storage server, with the deployment's bucket."""
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", storage_server.url)
+    bucket = {"name": bucket_name(cloud)}
+    requests.post(f"{storage_server.url}/storage/v1/b", json=bucket).raise_for_status()
+    return storage_server
+
+
+@pytest.fixture
+def bigquery(bigquery_server, monkeypatch):
+    monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", bigquery_server.url)
+    return bigquery_server
+
+
+@pytest.fixture
+def storage_proxy(storage, monkeypatch):
+    with Proxy(storage) as proxy:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
+        yield proxy
+
+
+@pytest.fixture
+def bigquery_proxy(bigquery, monkeypatch):
+    with Proxy(bigquery) as proxy:
+        monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", proxy.url)
+        yield proxy
+
+
+@contextmanager
+def pushing(cloud, topic, *endpoints):
+    """Make a topic, with a push subscription for each endpoint."""
+    from google.auth.credentials import AnonymousCredentials
+    from google.pubsub_v1 import PublisherClient, SubscriberClient
+
+    assert os.environ["PUBSUB_EMULATOR_HOST"].startswith("127.0.0.1:")
+    path = f"projects/{cloud.project}/topics/{topic_name(cloud, topic)}"
+    names = [f"{path.replace('/topics/', '/subscriptions/')}-{n}" for n in range(len(endpoints))]
+    with PublisherClient(credentials=AnonymousCredentials()) as publisher:
+        publisher.create_topic(name=path)
+    with SubscriberClient(credentials=AnonymousCredentials()) as subscriber:
+        for name, endpoint in zip(names, endpoints, strict=True):
+            push = {"push_endpoint": endpoint}
+            subscriber.create_subscription(
+                name=name, topic=path, push_config=push, ack_deadline_seconds=30
+            )
+        try:
+            yield
+        finally:
+            for name in names:
+                subscriber.delete_subscription(subscription=name)

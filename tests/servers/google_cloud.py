@@ -1,0 +1,65 @@
+"""Stand-ins for Cloud Storage, Pub/Sub and BigQuery, and the functions that run on them."""
+
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.servers.install import VENV
+from tests.servers.processes import Server
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+
+
+class NotInstalled(Exception):
+    def __init__(self, what):
+        super().__init__(f"{what} is not installed: run `uv run python -m tests.servers.install`")
+
+
+def installed(what, pattern):
+    if found := next(VENV.glob(pattern), None):
+        return found
+    raise NotInstalled(what)
+
+
+def storage_server(folder):
+    binary = installed("The Cloud Storage test server", "lib/*/*/fake_gcs*/vendor/*/bin/fake-gcs*")
+    options = "-scheme http -host 127.0.0.1 -port {port} -backend memory -log-level error"
+    address = "-external-url http://127.0.0.1:{port} -public-host 127.0.0.1:{port}"
+    return Server([binary, *options.split(), *address.split()], folder / "storage.log")
+
+
+class BigQueryServer(Server):
+    def __init__(self, folder):
+        installed("The BigQuery test server", "bin/local-bigquery")
+        self._data = folder / "bigquery"
+        command = [VENV / "bin/python", "-P", HERE / "bigquery_server.py", "{port}", self._data]
+        super().__init__(command, folder / "bigquery.log")
+
+    @contextmanager
+    def holding(self, text):
+        """Keep the jobs whose SQL holds this text running, short of the statement that has it."""
+        (self._data / "hold.new").write_text(text)
+        hold = (self._data / "hold.new").rename(self._data / "hold")
+        try:
+            yield
+        finally:
+            hold.unlink()
+
+
+def pubsub_emulator(folder):
+    """Return Google's emulator, or None where the Cloud SDK does not have it."""
+    gcloud, java = shutil.which("gcloud"), shutil.which("java")
+    if not gcloud or not java:
+        return None
+    sdk = Path(gcloud).resolve().parents[1]
+    jar = next(sdk.glob("platform/pubsub-emulator/lib/*.jar"), None)
+    command = [java, "-XX:TieredStopAtLevel=1", "-jar", jar, "--host=127.0.0.1", "--port={port}"]
+    return jar and Server(command, folder / "pubsub.log")
+
+
+def function_server(name, folder, env, source=ROOT / "infra/function/main.py"):
+    command = [sys.executable, "-m", "functions_framework", "--source", source, "--target", name]
+    address = ["--host", "127.0.0.1", "--port", "{port}"]
+    return Server([*command, *address], folder / f"{name}.log", env | {"PYTHONUNBUFFERED": "1"})
