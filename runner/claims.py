@@ -25,6 +25,12 @@ def fault_at(manifest: Manifest, action: Action, message: str, line: int = 0) ->
     return Diagnostic(message, action.file, line, "".join(source).rstrip())
 
 
+def fault_of(manifest: Manifest, action: Action, error: prepare.Unrunnable | Refused) -> Diagnostic:
+    if isinstance(error, prepare.Unrunnable):
+        return fault_at(manifest, action, error.diagnostic.message, error.diagnostic.line)
+    return fault_at(manifest, action, str(error))
+
+
 def claim(runtime: Runtime, attempt: Attempt) -> Claim | Result | None:
     """Return the attempt's job, or its result if it ends without one, or None if it must wait."""
     state, key = runtime.state, attempt.key("claim")
@@ -69,11 +75,8 @@ class _Drafter:
             return self._forfeit("failed", Diagnostic(newer_run_reason(action.name, newer_run)))
         try:
             return self._with_job(manifest, action)
-        except prepare.Unrunnable as error:
-            found = error.diagnostic
-            return self._forfeit("failed", fault_at(manifest, action, found.message, found.line))
-        except Refused as error:
-            return self._forfeit("failed", fault_at(manifest, action, str(error)))
+        except (prepare.Unrunnable, Refused) as error:
+            return self._forfeit("failed", fault_of(manifest, action, error))
 
     def _unfit(self, manifest: Manifest) -> Diagnostic | None:
         name, plan = self.attempt.action, self.attempt.plan

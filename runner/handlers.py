@@ -97,8 +97,10 @@ class Runner:
                 raise self._unawaited(message.table, native)
             case Cancel():
                 return runs.cancel(runtime, message.run, delivery.message_id)
+            case RunAction(action=""):
+                raise Rejected('A "run_action" message must name an action.')
             case RunAction():
-                message = Retry(message.run, message.action or '""', message.force)
+                message = Retry(message.run, message.action, message.force)
         return retries.retry(runtime, message, delivery.message_id)
 
     def _unawaited(self, source: str, native: bool) -> Exception:

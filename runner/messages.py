@@ -24,7 +24,7 @@ class _Message(Struct, frozen=True, omit_defaults=True, tag_field="type"):
 
 class Start(Selection, frozen=True, omit_defaults=True, tag_field="type", tag="start"):
     workflow: str = ""
-    vars: dict[str, str | int | float] = {}
+    vars: dict[str, str | int | float] = msgspec.field(default_factory=dict)
     id: str = ""
     # A stored manifest to run in place of the release.
     manifest: str = ""

@@ -30,14 +30,13 @@ def upload(store: Store, manifest: Manifest, run_id: str = "") -> str:
     return name
 
 
-def point_to(store: Store, name: str) -> None:
-    ledger = Ledger(store)
+def point_to(store: Store, name: str) -> str | None:
+    """Move the release pointer, and return the manifest that it named before."""
+    ledger, release = Ledger(store), Release(manifest=name)
     while True:
         current, version = ledger.versioned(POINTER, Release)
-        if current == Release(manifest=name) or ledger.swap(
-            POINTER, Release(manifest=name), version
-        ):
-            return
+        if current == release or ledger.swap(POINTER, release, version):
+            return current.manifest if current else None
 
 
 def publish(store: Store, manifest: Manifest) -> str:

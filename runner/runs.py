@@ -12,6 +12,7 @@ from runner.plan import Attempt, Plan
 from runner.progress import Progress, read_progress
 from runner.records import Cancelled, Reply, Request, Run, Settled
 from runner.runtime import Runtime, log
+from runner.state import State
 
 # Keeps an outcome, and the event that carries it, small.
 MOST_FAILURES_NAMED = 100
@@ -93,20 +94,17 @@ def settle(runtime: Runtime, plan: Plan, progress: Progress) -> bool:
     return True
 
 
-def request_cancel(runtime: Runtime, plan: Plan, message_id: str) -> None:
+def request_cancel(state: State, plan: Plan, message_id: str, now: float) -> None:
     # A cancel that comes again must not undo a retry made since.
     while not (
-        (run_log := runtime.state.log(plan)).outcome
-        or run_log.cancelled
-        or run_log.heard(message_id)
+        (run_log := state.log(plan)).outcome or run_log.cancelled or run_log.heard(message_id)
     ):
-        order = Cancelled(at=runtime.clock.time(), message_id=message_id)
-        epochs.append(runtime.state, plan, run_log.next_position, order)
+        epochs.append(state, plan, run_log.next_position, Cancelled(at=now, message_id=message_id))
 
 
 def cancel(runtime: Runtime, run_id: str, message_id: str) -> Reply:
     plan = runtime.live_plan(run_id)
-    request_cancel(runtime, plan, message_id)
+    request_cancel(runtime.state, plan, message_id, runtime.clock.time())
     progress = read_progress(runtime.state, plan)
     if not progress.log.cancelled:
         return Reply(run=run_id, note="The run had already finished.")

@@ -25,6 +25,8 @@ class AttemptView(Struct, kw_only=True):
     script: str = ""
     fault: Diagnostic | None = None
     notices: tuple[str, ...] = ()
+    # Something unrepeatable may have committed, so a retry needs force.
+    spent: bool = False
     bytes_billed: int = 0
     slot_ms: int = 0
     rows_changed: int | None = None

@@ -98,9 +98,20 @@ def _serve(runtime: Runtime, turn: Turn) -> None:
         runtime.state.store.delete(WAITING + signal)
 
 
-def _next_signals(state: State, queue: str) -> list[Signal]:
+def is_due(state: State, signal: str) -> bool:
+    """Tell whether a signal waits only for its turn, and not for other data to arrive."""
+    signals = _waiting(state, signal.partition("/")[0])
+    mine = [found for found in signals if found.id == signal]
+    return bool(mine and _first_due([s for s in signals if s.sources] if mine[0].sources else mine))
+
+
+def _waiting(state: State, queue: str) -> list[Signal]:
     found = (state.fact(listed.key, Signal) for listed in state.store.list(f"{WAITING}{queue}/"))
-    signals = sorted(filter(None, found), key=lambda signal: signal.at)
+    return sorted(filter(None, found), key=lambda signal: signal.at)
+
+
+def _next_signals(state: State, queue: str) -> list[Signal]:
+    signals = _waiting(state, queue)
     # Asked twice, so that arrivals which `when_all` keeps waiting cost no look-up each.
     return _first_due(signals) and _first_due(list(_unserved(state, signals)))
 

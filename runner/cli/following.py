@@ -1,0 +1,118 @@
+"""From a published message to the end of the runs that it starts."""
+
+import os
+import time
+
+from compiler.errors import SqlxflowError
+from runner import workflows
+from runner.cli.live import Live
+from runner.cli.sites import CloudSite, Site
+from runner.cli.terminal import Screen
+from runner.messages import Rejected, Sweep
+from runner.plan import Plan
+from runner.progress import read_progress
+from runner.records import Reply
+
+POLL_SECONDS = 0.2
+# Covers a cold start, a compile and a few redeliveries.
+REPLY_SECONDS = 300
+INTERRUPTED = 130
+
+
+def follow(site: Site, screen: Screen, message_id: str, since: float) -> list[Plan]:
+    """Return the runs, once they have ended. Ctrl-C cancels them."""
+    plans: list[Plan] = []
+    try:
+        plans = _runs_of(site, screen, message_id)
+        _see_out(site, screen, plans, since)
+    except KeyboardInterrupt:
+        try:
+            screen.say("Cancelling. Another Ctrl-C leaves at once.")
+            plans = plans or _runs_of(site, screen, message_id)
+            for plan in plans:
+                site.cancel(plan.run.id)
+            _see_out(site, screen, plans, time.time())
+        except KeyboardInterrupt:
+            # Waiting for the threads would be waiting for their jobs. The state is safe as it is.
+            os._exit(INTERRUPTED)
+    return plans
+
+
+def drain(site: Site) -> None:
+    while not isinstance(site, CloudSite) and site.work(1):
+        pass
+
+
+def _runs_of(site: Site, screen: Screen, message_id: str) -> list[Plan]:
+    reply = _reply(site, message_id)
+    if reply.refusal:
+        raise Rejected(reply.refusal)
+    if reply.note:
+        screen.say(reply.note)
+    runs = [reply.run, *(_run_of_signal(site, screen, signal) for signal in reply.signals)]
+    return [site.state.plan(run) for run in runs if run]
+
+
+def _reply(site: Site, message_id: str) -> Reply:
+    deadline, pause = time.monotonic() + REPLY_SECONDS, 0.01
+    while (reply := site.state.reply(message_id)) is None:
+        if time.monotonic() > deadline:
+            raise SqlxflowError(
+                f"The runner has not answered message {message_id} in {REPLY_SECONDS} s, and may "
+                "still act on it. Look at its logs and at the dead-letter subscription."
+            )
+        site.work(pause)
+        pause = min(1, 2 * pause)
+    return reply
+
+
+def _run_of_signal(site: Site, screen: Screen, signal: str) -> str:
+    told = False
+    while True:
+        # In this order, because a signal gets its receipt before it leaves the queue.
+        due = workflows.is_due(site.state, signal)
+        receipt = workflows.receipt(site.state, signal)
+        if receipt and receipt.skipped:
+            screen.say(f"Skipped, because run {receipt.run} of the workflow was still going.")
+            return ""
+        if receipt and site.state.find_plan(receipt.run):
+            return receipt.run
+        if not (receipt or due):
+            screen.say("Recorded. The workflow waits for the rest of its `when_all`.")
+            return ""
+        if not (receipt or told):
+            screen.say("Queued behind the workflow's current run.")
+            told = True
+        site.work(POLL_SECONDS)
+
+
+def _see_out(site: Site, screen: Screen, plans: list[Plan], since: float) -> None:
+    for plan in plans:
+        watch(site, screen, plan, since, driving=True)
+    drain(site)
+
+
+def watch(site: Site, screen: Screen, plan: Plan, since: float, driving: bool = False) -> None:
+    """Show a run until it ends, or until nothing is left to move it on."""
+    nudged: set[tuple[str, int]] = set()
+    with Live(screen, site.state, plan, since) as live:
+        while True:
+            began = time.thread_time()
+            progress = read_progress(site.state, plan)
+            live.show(progress)
+            if progress.log.outcome or not site.is_attended():
+                return
+            # Looking at a large run must not take the time that running it needs.
+            pause = max(POLL_SECONDS, 20 * (time.thread_time() - began))
+            if not driving:
+                time.sleep(pause)
+                continue
+            # Failures settle at the next sweep, and another process can only log its cancel.
+            need = "sweep" if progress.outcome else "cancel" if progress.log.cancelled else ""
+            if need and (need, progress.log.next_position) not in nudged:
+                nudged.add((need, progress.log.next_position))
+                if need == "sweep":
+                    site.send(Sweep(run=plan.run.id))
+                else:
+                    site.cancel(plan.run.id)
+            site.work(pause)
