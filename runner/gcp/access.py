@@ -3,7 +3,7 @@
 import http.client
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import google.auth
 import requests
@@ -69,7 +69,12 @@ def wording(error: BaseException) -> str:
 
 
 def _detail(error: api.GoogleAPICallError) -> dict[str, str]:
-    return next((found for found in error.errors if isinstance(found, dict)), {})
+    if found := next((found for found in error.errors if isinstance(found, dict)), None):
+        return found
+    # The errors of uploads and downloads come with their body unread.
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        return dict(error.response.json()["error"]["errors"][0])
+    return {}
 
 
 def passes(error: BaseException) -> bool:
@@ -81,6 +86,9 @@ def passes(error: BaseException) -> bool:
             or error.code in _PASSING_STATUSES
             or isinstance(error, api.Aborted)
         )
+    # An upload or a download is retried before its error is given a class.
+    if (response := getattr(error, "response", None)) is not None:
+        return response.status_code in _PASSING_STATUSES
     if isinstance(error, auth.RefreshError):
         # A function's tokens come from the metadata server, whose faults arrive wrapped.
         return error.retryable or isinstance(error.__cause__, auth.TransportError)

@@ -1,6 +1,6 @@
 """The three Cloud Run functions. Each takes a Pub/Sub push and hands it to the handlers.
 
-infra/ sets the variables that configure them; docs/deploy.md lists those.
+infra/functions.tf sets the variables that configure them.
 """
 
 import functools
@@ -14,10 +14,12 @@ from flask import Request
 
 from compiler.errors import SqlxflowError
 from compiler.settings import Cloud
+from runner import messages
 from runner.gcp.deployment import connect
 from runner.gcp.logs import log_as_json
 from runner.gcp.warehouse import BigQueryWarehouse
 from runner.handlers import Runner
+from runner.messages import Rejected
 from runner.ports import Delivery, Topic, Unavailable
 
 Reply = tuple[str, int]
@@ -63,23 +65,32 @@ def _serve(topic: Topic, request: Request) -> Reply:
     try:
         delivery = read_push(request.get_data())
     except (ValueError, RecursionError) as error:
-        fields = {"event": "message_rejected", "topic": topic}
+        fields = {"event": "rejected", "topic": topic}
         log.error("The request is not a Pub/Sub push: %s", error, extra={"fields": fields})
         return ACKNOWLEDGE
-    fields = {"event": "message_deferred", "topic": topic, "message_id": delivery.message_id}
     try:
         with _starting:
             runner = _runner()
         runner.handle(topic, delivery)
-    except Unavailable as error:
-        log.warning("%s", error, extra={"fields": fields})
-    except SqlxflowError as error:
-        log.error("%s", error, extra={"fields": fields})
-    except Exception:
-        log.exception("The handler crashed.", extra={"fields": fields})
-    else:
-        return ACKNOWLEDGE
-    return DELIVER_AGAIN
+    except Exception as error:
+        fields = {"event": "deferred", "topic": topic, "message_id": delivery.message_id}
+        log.log(
+            logging.WARNING if isinstance(error, Unavailable) else logging.ERROR,
+            str(error) or repr(error),
+            exc_info=not isinstance(error, SqlxflowError),
+            extra={"fields": fields | _subject(delivery)},
+        )
+        return DELIVER_AGAIN
+    return ACKNOWLEDGE
+
+
+def _subject(delivery: Delivery) -> dict[str, str]:
+    """Return the run and the action that a message names, so that a search for either finds it."""
+    try:
+        body = messages.json_object(delivery.data)
+    except Rejected:
+        return {}
+    return {key: str(body[key]) for key in ("run", "action") if key in body}
 
 
 @functools.cache

@@ -226,7 +226,7 @@ class BigQueryWarehouse:
 @contextmanager
 def _calling() -> Iterator[None]:
     denied = (
-        "The account needs roles/bigquery.jobUser on the project, roles/bigquery.dataEditor on "
+        "The account needs roles/bigquery.user on the project, roles/bigquery.dataEditor on "
         "what it writes and roles/bigquery.dataViewer on what it reads."
     )
     try:

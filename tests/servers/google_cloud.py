@@ -1,15 +1,13 @@
-"""Stand-ins for Cloud Storage, Pub/Sub and BigQuery, and the functions that run on them."""
+"""Stand-ins for Cloud Storage, Pub/Sub and BigQuery, and the tools that check infra/."""
 
 import shutil
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.servers.install import VENV
+from tests.servers.install import CONDA, PROVIDERS, VENV
 from tests.servers.processes import Server
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 
 
 class NotInstalled(Exception):
@@ -59,7 +57,8 @@ def pubsub_emulator(folder):
     return jar and Server(command, folder / "pubsub.log")
 
 
-def function_server(name, folder, env, source=ROOT / "infra/function/main.py"):
-    command = [sys.executable, "-m", "functions_framework", "--source", source, "--target", name]
-    address = ["--host", "127.0.0.1", "--port", "{port}"]
-    return Server([*command, *address], folder / f"{name}.log", env | {"PYTHONUNBUFFERED": "1"})
+def terraform():
+    program = shutil.which("terraform", path=CONDA / "bin") or shutil.which("terraform")
+    if not program or not PROVIDERS.exists():
+        raise NotInstalled("Terraform with its Google provider")
+    return program

@@ -3,15 +3,17 @@
     uv run python -m tests.servers.install
 
 Python 3.13 and Terraform come from conda-forge where `micromamba` is installed. Otherwise uv
-fetches the Python, and the tests use the `terraform` on PATH.
+fetches the Python, and the `terraform` on PATH fetches its provider.
 """
 
 import shutil
 import subprocess
 from pathlib import Path
 
-HOME = Path(__file__).parents[2] / ".servers"
+ROOT = Path(__file__).parents[2]
+HOME = ROOT / ".servers"
 CONDA = HOME / "conda"
+PROVIDERS = CONDA / "plugins"
 VENV = HOME / "venv"
 
 CONDA_PACKAGES = ["python=3.13", "terraform", "terraform-provider-google=7.33.0"]
@@ -35,6 +37,8 @@ def main():
         verb = "install" if CONDA.exists() else "create"
         run("micromamba", verb, "-qy", "-p", CONDA, "-c", "conda-forge", *CONDA_PACKAGES)
         python = CONDA / "bin/python"
+    elif shutil.which("terraform"):
+        run("terraform", f"-chdir={ROOT / 'infra'}", "providers", "mirror", PROVIDERS)
     run("uv", "venv", "--quiet", "--no-project", "--allow-existing", "--python", python, VENV)
     run("uv", "pip", "install", "--quiet", "--python", VENV, *PYTHON_PACKAGES)
     print(f"The test servers are in {HOME}")

@@ -26,7 +26,7 @@ class Server:
             self.port = probe.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
         self.url = f"http://{self.address}"
-        self.log = log
+        self.log, self.errors = log, log.with_suffix(".errors")
         self._command = [str(part).replace("{port}", str(self.port)) for part in command]
         self._env = os.environ | (env or {})
 
@@ -43,14 +43,14 @@ class Server:
         self.kill()
 
     def start(self):
-        with self.log.open("a") as log:
+        with self.log.open("a") as log, self.errors.open("a") as errors:
             self.process = subprocess.Popen(
                 self._command,
                 env=self._env,
                 cwd=self.log.parent,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
-                stderr=log,
+                stderr=errors,
                 start_new_session=True,
             )
 
@@ -62,6 +62,6 @@ class Server:
 
     def listens(self):
         if self.process.poll() is not None:
-            raise RuntimeError(f"{self._command} ended:\n{self.log.read_text()}")
+            raise RuntimeError(f"{self._command} ended:\n{self.errors.read_text()}")
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -1,0 +1,95 @@
+locals {
+  channels = concat([for channel in google_monitoring_notification_channel.email : channel.name], var.alert_channels)
+  our_logs = "resource.type=\"cloud_run_revision\" resource.labels.service_name=~\"^${local.name}-(${join("|", keys(local.functions))})$\""
+
+  log_alerts = {
+    failed_run = {
+      title  = "a run failed"
+      filter = "jsonPayload.event=\"run_finished\" jsonPayload.status=\"failed\""
+      label  = "run"
+      advice = "`sqlxflow status RUN --on cloud --env ${var.environment}` shows what failed and how to retry it."
+    }
+    # Such as the tick of a workflow that was never published: it starts no run that could fail.
+    rejected_message = {
+      title  = "a message was rejected"
+      filter = "jsonPayload.event=\"rejected\""
+      label  = "event"
+      advice = "The log entry gives the cause. The message will not be tried again."
+    }
+  }
+}
+
+resource "google_monitoring_notification_channel" "email" {
+  for_each = var.alert_emails
+
+  project      = local.project
+  display_name = "sqlxflow ${local.name}: ${each.key}"
+  type         = "email"
+  labels       = { email_address = each.key }
+
+  depends_on = [google_project_service.api]
+}
+
+resource "google_monitoring_alert_policy" "logged" {
+  for_each = local.log_alerts
+
+  project               = local.project
+  display_name          = "sqlxflow ${local.name}: ${each.value.title}"
+  combiner              = "OR"
+  notification_channels = local.channels
+
+  conditions {
+    display_name = each.value.title
+
+    condition_matched_log {
+      filter = "${local.our_logs} ${each.value.filter}"
+      # Each value is an incident of its own, so one failed run does not hide the next.
+      label_extractors = { (each.value.label) = "EXTRACT(jsonPayload.${each.value.label})" }
+    }
+  }
+
+  alert_strategy {
+    auto_close = "1800s"
+
+    notification_rate_limit {
+      period = "300s"
+    }
+  }
+
+  documentation {
+    content = each.value.advice
+  }
+
+  depends_on = [google_project_service.api]
+}
+
+resource "google_monitoring_alert_policy" "dead_letters" {
+  project               = local.project
+  display_name          = "sqlxflow ${local.name}: dead letters"
+  combiner              = "OR"
+  notification_channels = local.channels
+
+  conditions {
+    display_name = "a message could not be handled"
+
+    condition_threshold {
+      filter = join(" AND ", [
+        "resource.type=\"pubsub_subscription\"",
+        "resource.labels.subscription_id=\"${google_pubsub_subscription.dead_letters.name}\"",
+        "metric.type=\"pubsub.googleapis.com/subscription/num_undelivered_messages\"",
+      ])
+      comparison      = "COMPARISON_GT"
+      threshold_value = 0
+      duration        = "0s"
+
+      aggregations {
+        alignment_period   = "300s"
+        per_series_aligner = "ALIGN_MAX"
+      }
+    }
+  }
+
+  documentation {
+    content = "Log entries with `jsonPayload.event=\"deferred\"` give the cause. The messages wait in the subscription ${google_pubsub_subscription.dead_letters.name}."
+  }
+}

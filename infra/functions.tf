@@ -1,0 +1,93 @@
+locals {
+  # Handlers mostly wait, so many share an instance. The triggers function also compiles.
+  functions = {
+    triggers = { memory = "2Gi", concurrency = 16 }
+    actions  = { memory = "512Mi", concurrency = 50 }
+    events   = { memory = "512Mi", concurrency = 50 }
+  }
+  source_zip = coalesce(var.source_zip, "${path.module}/../build/function.zip")
+}
+
+# Apart from the state, which the functions themselves may write.
+resource "google_storage_bucket" "source" {
+  project  = local.project
+  name     = "${local.project}-${local.name}-source"
+  location = local.region
+  labels   = local.labels
+
+  uniform_bucket_level_access = true
+  public_access_prevention    = "enforced"
+
+  depends_on = [google_project_service.api]
+}
+
+resource "google_storage_bucket_object" "source" {
+  bucket = google_storage_bucket.source.name
+  # A function is built again only when its object's name changes.
+  name   = "${filesha256(local.source_zip)}.zip"
+  source = local.source_zip
+}
+
+resource "google_artifact_registry_repository" "images" {
+  project       = local.project
+  location      = local.region
+  repository_id = "${local.name}-functions"
+  format        = "DOCKER"
+  labels        = local.labels
+
+  depends_on = [google_project_service.api]
+}
+
+resource "google_cloudfunctions2_function" "this" {
+  for_each = local.functions
+
+  project  = local.project
+  location = local.region
+  name     = "${local.name}-${each.key}"
+  labels   = local.labels
+
+  build_config {
+    runtime           = "python313"
+    entry_point       = each.key
+    service_account   = google_service_account.this["build"].name
+    docker_repository = google_artifact_registry_repository.images.id
+
+    source {
+      storage_source {
+        bucket = google_storage_bucket_object.source.bucket
+        object = google_storage_bucket_object.source.name
+      }
+    }
+  }
+
+  service_config {
+    service_account_email            = google_service_account.this[each.key].email
+    ingress_settings                 = "ALLOW_INTERNAL_ONLY"
+    available_cpu                    = "1"
+    available_memory                 = each.value.memory
+    max_instance_request_concurrency = each.value.concurrency
+    max_instance_count               = var.max_instances
+    # Under the subscriptions' deadline, so that Pub/Sub hears every answer.
+    timeout_seconds = 540
+
+    environment_variables = {
+      SQLXFLOW_PROJECT           = local.project
+      SQLXFLOW_REGION            = local.region
+      SQLXFLOW_NAME              = local.name
+      SQLXFLOW_BIGQUERY_PROJECT  = local.bigquery_project
+      SQLXFLOW_BIGQUERY_LOCATION = local.bigquery_location
+      SQLXFLOW_OWN_ACCOUNT       = google_service_account.this["actions"].email
+      # Pub/Sub pushes more at once only as it gets answers, so a long wait would hold a wide
+      # run back. It is also how long a dead handler's job goes unwatched.
+      SQLXFLOW_WAIT_SECONDS = 60
+      # With fewer, requests would queue inside the instance.
+      THREADS = each.value.concurrency
+    }
+  }
+
+  depends_on = [
+    google_artifact_registry_repository_iam_member.build,
+    google_project_iam_member.build_logs,
+    google_project_iam_member.build_source,
+  ]
+}

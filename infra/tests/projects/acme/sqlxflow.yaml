@@ -1,0 +1,23 @@
+workflows:
+  nightly:
+    schedule: "0 3 * * *"
+    time_zone: Asia/Tokyo
+  hourly:
+    schedule: "0 * * * *"
+  by_hand:
+    tags: [repair]
+  orders:
+    when: [raw.orders, "gs://landing/orders/*.csv", "gs://landing/orders/late/*"]
+  sessions:
+    when_all: ["acme-web.analytics.events_*", raw.orders, raw.users, "gs://landing/done"]
+  partners:
+    when: ["gs://partners/a/*", "gs://partners/b/*", "gs://partners/c/*", "gs://partners/d/*"]
+
+environments:
+  prod:
+    project: acme-prod
+    cloud: { project: acme-ops, region: asia-northeast1, name: warehouse }
+  laptop:
+    schema_suffix: dev
+  misnamed:
+    cloud: { project: acme-ops, region: asia-northeast1, name: Data_Warehouse }

@@ -1,0 +1,3 @@
+defaultProject: acme-dev
+defaultLocation: asia-northeast1
+defaultDataset: shop
