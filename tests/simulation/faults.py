@@ -1,0 +1,141 @@
+"""What can befall a handler at each call that it makes."""
+
+import contextlib
+from dataclasses import dataclass
+
+from greenlet import getcurrent
+
+from runner.ports import Unavailable
+
+FUNCTION_TIMEOUT = 540
+
+
+class Killed(BaseException):
+    """The function's process is gone, so nothing in a handler may catch this."""
+
+
+@dataclass(frozen=True)
+class Weather:
+    """The chance of each fault. Every seed has its own mix, since one fault can mask another."""
+
+    duplicate: float
+    drop: float
+    delay: float
+    stall: float
+    kill: float
+    unavailable: float
+    lost_reply: float
+
+    @classmethod
+    def draw(cls, rng):
+        most = {"duplicate": 0.5, "drop": 0.15, "delay": 0.3, "stall": 0.1}
+        return cls(
+            **{
+                fault: rng.uniform(0, most.get(fault, 0.03)) * (rng.random() < 0.6)
+                for fault in cls.__dataclass_fields__
+            }
+        )
+
+
+@dataclass
+class Invocation:
+    """One delivery at work. Its task carries it."""
+
+    message_id: str
+    topic: str
+    began: float
+    troubled: bool = False
+
+
+class Network:
+    def __init__(self, timeline, rng, weather):
+        self.timeline, self.rng, self.weather = timeline, rng, weather
+        self._faults = weather.kill + weather.unavailable
+
+    def call(self, effect, *, changes=False):
+        invocation, rng = getcurrent().invocation, self.rng
+        self._travel(invocation)
+        if rng.random() >= self._faults:
+            return effect()
+        invocation.troubled = True
+        fate = rng.choice(("never", "landed", "late")) if changes else "never"
+        if fate == "landed":
+            effect()
+        elif fate == "late":
+            self.timeline.after(rng.uniform(0, 90), lambda: _unheard(effect))
+        if rng.random() * self._faults < self.weather.kill:
+            raise Killed
+        raise Unavailable(rng.choice(("429 Too Many Requests", "503 Service Unavailable")))
+
+    def write(self, effect):
+        """The client sends a write again when its reply is lost, and then hears "it exists"."""
+        written = self.call(effect, changes=True)
+        return self.call(effect) if self.rng.random() < self.weather.lost_reply else written
+
+    def _travel(self, invocation):
+        seconds = self.rng.random() * 0.1
+        if self.rng.random() < self.weather.stall:
+            invocation.troubled = True
+            seconds = self.rng.choice((2, 2, 20, 20, 200)) * self.rng.random()
+        self.timeline.sleep(seconds)
+        if self.timeline.now > invocation.began + FUNCTION_TIMEOUT:
+            assert invocation.troubled, "5: a handler waited past the function's timeout"
+            raise Killed
+
+
+def _unheard(effect):
+    with contextlib.suppress(Unavailable):
+        effect()
+
+
+class RemoteStore:
+    def __init__(self, store, network):
+        self._store, self._network = store, network
+
+    def get(self, key):
+        return self._network.call(lambda: self._store.get(key))
+
+    def create(self, key, data):
+        return self._network.write(lambda: self._store.create(key, data))
+
+    def replace(self, key, data, version):
+        return self._network.write(lambda: self._store.replace(key, data, version))
+
+    def delete(self, key):
+        self._network.call(lambda: self._store.delete(key), changes=True)
+
+    def list(self, prefix):
+        # Pages are small here, so that the store changes under a listing.
+        size, after = self._network.rng.choice((3, 8, 1000)), ""
+
+        def next_page():
+            return [listed for listed in self._store.list(prefix) if listed.key > after][:size]
+
+        while True:
+            page = self._network.call(next_page)
+            yield from page
+            if len(page) < size:
+                return
+            after = page[-1].key
+
+
+class RemoteBus:
+    def __init__(self, bus, network):
+        self._bus, self._network = bus, network
+
+    def publish(self, topic, envelopes):
+        sender = getcurrent().invocation
+        # One by one, since a batch may be taken in part.
+        return [
+            self._network.call(lambda e=envelope: self._bus.post(topic, e, sender), changes=True)
+            for envelope in envelopes
+        ]
+
+
+class RemoteWarehouse:
+    def __init__(self, warehouse, network):
+        self._warehouse, self._network = warehouse, network
+
+    def __getattr__(self, name):
+        method, changes = getattr(self._warehouse, name), name in ("submit", "cancel")
+        return lambda *arguments: self._network.call(lambda: method(*arguments), changes=changes)

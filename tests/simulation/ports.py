@@ -1,0 +1,42 @@
+"""The store in memory."""
+
+import itertools
+import threading
+import time
+
+from runner.ports import Listed, Stored
+
+
+class MemoryStore:
+    def __init__(self, clock=time):
+        self._clock = clock
+        self._objects = {}
+        self._versions = itertools.count(1)
+        self._lock = threading.Lock()
+
+    def get(self, key):
+        return self._objects.get(key, (None,))[0]
+
+    def create(self, key, data):
+        return self.replace(key, data, None)
+
+    def replace(self, key, data, version):
+        with self._lock:
+            found = self.get(key)
+            if (found and found.version) != version:
+                return False
+            self._objects[key] = Stored(data, str(next(self._versions))), self._clock.time()
+            return True
+
+    def list(self, prefix):
+        with self._lock:
+            found = [
+                Listed(key, written_at)
+                for key, (_, written_at) in self._objects.items()
+                if key.startswith(prefix)
+            ]
+        return iter(sorted(found))
+
+    def delete(self, key):
+        with self._lock:
+            self._objects.pop(key, None)

@@ -1,0 +1,42 @@
+"""Virtual time, and tasks that give way to one another whenever they wait."""
+
+import heapq
+import itertools
+
+from greenlet import getcurrent, greenlet
+
+# A whole minute, so that ticks can be placed on a schedule.
+START = 1_800_000_000.0
+
+
+class Timeline:
+    def __init__(self):
+        self.now = START
+        self._agenda = []
+        self._order = itertools.count()
+        self._main = getcurrent()
+
+    def time(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.after(seconds, getcurrent().switch)
+        self._main.switch()
+
+    def after(self, seconds, step):
+        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), step))
+
+    def spawn(self, seconds, task):
+        """Start something that may sleep."""
+        self.after(seconds, greenlet(task, self._main).switch)
+
+    @property
+    def idle(self):
+        return not self._agenda
+
+    def run(self, seconds):
+        """Return False if there is still something to do after so long."""
+        while self._agenda and self.now < START + seconds:
+            self.now, _, step = heapq.heappop(self._agenda)
+            step()
+        return self.idle
