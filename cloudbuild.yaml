@@ -51,7 +51,7 @@ steps:
     name: python:3.13
     script: |
       #!/bin/sh
-      .venv/bin/sqlxflow publish --project-dir "$_PROJECT_DIR" --env "$_ENV"
+      .venv/bin/sqlxflow publish --on cloud --project-dir "$_PROJECT_DIR" --env "$_ENV"
 
 timeout: 3600s
 

@@ -80,6 +80,8 @@ resource "google_cloudfunctions2_function" "this" {
       # Pub/Sub pushes more at once only as it gets answers, so a long wait would hold a wide
       # run back. It is also how long a dead handler's job goes unwatched.
       SQLXFLOW_WAIT_SECONDS = 60
+      # The platform's default. Left out, it shows as a change in every plan.
+      LOG_EXECUTION_ID = "true"
       # With fewer, requests would queue inside the instance.
       THREADS = each.value.concurrency
     }

@@ -7,20 +7,19 @@ import functools
 import logging
 import os
 import threading
-from datetime import datetime
 
-import msgspec
 from flask import Request
 
 from compiler.errors import SqlxflowError
 from compiler.settings import Cloud
 from runner import messages
+from runner.gcp.bus import read_push
 from runner.gcp.deployment import connect
 from runner.gcp.logs import log_as_json
 from runner.gcp.warehouse import BigQueryWarehouse
 from runner.handlers import Runner
 from runner.messages import Rejected
-from runner.ports import Delivery, Topic, Unavailable
+from runner.ports import Delivery, Refused, Topic, Unavailable
 
 Reply = tuple[str, int]
 ACKNOWLEDGE: Reply = ("", 204)
@@ -28,17 +27,6 @@ DELIVER_AGAIN: Reply = ("", 503)
 
 log = logging.getLogger("sqlxflow")
 _starting = threading.Lock()
-
-
-class PushedMessage(msgspec.Struct, rename="camel"):
-    message_id: str
-    publish_time: datetime
-    data: bytes = b""
-    attributes: dict[str, str] | None = None
-
-
-class Push(msgspec.Struct):
-    message: PushedMessage
 
 
 def triggers(request: Request) -> Reply:
@@ -51,12 +39,6 @@ def actions(request: Request) -> Reply:
 
 def events(request: Request) -> Reply:
     return _serve("events", request)
-
-
-def read_push(body: bytes) -> Delivery:
-    message = msgspec.json.decode(body, type=Push).message
-    published_at = message.publish_time.timestamp()
-    return Delivery(message.data, message.attributes or {}, message.message_id, published_at)
 
 
 def _serve(topic: Topic, request: Request) -> Reply:
@@ -73,24 +55,27 @@ def _serve(topic: Topic, request: Request) -> Reply:
             runner = _runner()
         runner.handle(topic, delivery)
     except Exception as error:
-        fields = {"event": "deferred", "topic": topic, "message_id": delivery.message_id}
-        log.log(
-            logging.WARNING if isinstance(error, Unavailable) else logging.ERROR,
-            str(error) or repr(error),
-            exc_info=not isinstance(error, SqlxflowError),
-            extra={"fields": fields | _subject(delivery)},
-        )
-        return DELIVER_AGAIN
+        return _failed(topic, delivery, error)
     return ACKNOWLEDGE
 
 
-def _subject(delivery: Delivery) -> dict[str, str]:
-    """Return the run and the action that a message names, so that a search for either finds it."""
+def _failed(topic: Topic, delivery: Delivery, error: Exception) -> Reply:
     try:
         body = messages.json_object(delivery.data)
     except Rejected:
-        return {}
-    return {key: str(body[key]) for key in ("run", "action") if key in body}
+        body = {}
+    # Another sweep comes in a minute. Were each tried thirty times over one damaged run, Pub/Sub
+    # would slow down every trigger.
+    given_up = body.get("type") == "sweep" and isinstance(error, Refused)
+    fields = {"event": "rejected" if given_up else "deferred", "message_id": delivery.message_id}
+    subject = {key: str(body[key]) for key in ("run", "action") if key in body}
+    log.log(
+        logging.WARNING if isinstance(error, Unavailable) else logging.ERROR,
+        str(error) or repr(error),
+        exc_info=None if isinstance(error, SqlxflowError) else error,
+        extra={"fields": {"topic": topic} | fields | subject},
+    )
+    return ACKNOWLEDGE if given_up else DELIVER_AGAIN
 
 
 @functools.cache

@@ -7,6 +7,9 @@ import sys
 from compiler.settings import Cloud
 from runner.gcp.names import publish_command
 
+# Cloud Logging cuts a line of over 100 KB, which is then no longer JSON.
+MOST_CHARACTERS = 4000
+
 
 class JsonFormatter(logging.Formatter):
     def __init__(self, cloud: Cloud) -> None:
@@ -16,6 +19,9 @@ class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = getattr(record, "fields", {})
         entry = {"severity": record.levelname, "message": record.getMessage(), **fields}
+        for key, value in entry.items():
+            if isinstance(value, str) and len(value) > MOST_CHARACTERS:
+                entry[key] = f"{value[: MOST_CHARACTERS // 2]}...{value[-MOST_CHARACTERS // 2 :]}"
         if "retry" in fields:
             entry["retry"] = publish_command(self._cloud, "actions", fields["retry"])
         if record.exc_info:

@@ -5,6 +5,10 @@ import shlex
 from compiler.settings import Cloud
 from runner.ports import Topic
 
+NOT_DEPLOYED = (
+    "Deploy this environment with `terraform apply`, or correct its `cloud` in sqlxflow.yaml."
+)
+
 
 def bucket_name(cloud: Cloud) -> str:
     # Bucket names are global, and so are project ids.

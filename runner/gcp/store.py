@@ -9,6 +9,7 @@ from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption
 
 from runner.gcp.access import REQUEST_SECONDS, RETRY, calling, credentials
+from runner.gcp.names import NOT_DEPLOYED
 from runner.ports import Listed, Stored, Unavailable
 
 # To label its traces, the client would otherwise look the bucket up after every 404, and
@@ -77,6 +78,5 @@ class BucketStore:
         return calling(
             "Cloud Storage",
             denied=f"Ask for roles/storage.objectUser on {bucket}.",
-            missing=f"The bucket {bucket} does not exist. Deploy this environment with "
-            "`terraform apply`, or correct its `cloud` in sqlxflow.yaml.",
+            missing=f"The bucket {bucket} does not exist. {NOT_DEPLOYED}",
         )

@@ -22,13 +22,16 @@ POLL_SECONDS = 10.0
 # A dry run plans the whole query before it answers.
 DRY_RUN_SECONDS = 60.0
 PATCH_TRIES = 3
+# Left to choose, BigQuery would put a job where its tables are: not where we look for it, nor
+# where the job that stops it takes its id.
+DEFAULT_LOCATION = "US"
 
 
 class BigQueryWarehouse:
     def __init__(self, project: str, location: str) -> None:
-        self._project, self._location = project, location
+        self._project, self._location = project, location or DEFAULT_LOCATION
         self._client = bigquery.Client(
-            project, credentials("BIGQUERY_EMULATOR_HOST"), location=location or None
+            project, credentials("BIGQUERY_EMULATOR_HOST"), location=self._location
         )
         self._datasets: set[bigquery.DatasetReference] = set()
         self._creating_dataset = threading.Lock()
@@ -59,7 +62,7 @@ class BigQueryWarehouse:
                 self._client.get_dataset(reference, retry=RETRY, timeout=REQUEST_SECONDS)
             except NotFound:
                 dataset = bigquery.Dataset(reference)
-                dataset.location = location or None
+                dataset.location = location or self._location
                 with suppress(Conflict):
                     self._client.create_dataset(dataset, retry=RETRY, timeout=REQUEST_SECONDS)
             self._datasets.add(reference)
@@ -167,7 +170,8 @@ class BigQueryWarehouse:
 
     def _long_poll(self, job: JobRef, seconds: float) -> None:
         """Return as soon as the job ends, or after `seconds`."""
-        parameters = {"maxResults": 0, "timeoutMs": int(seconds * 1000), "location": job.location}
+        location = job.location or self._location
+        parameters = {"maxResults": 0, "timeoutMs": int(seconds * 1000), "location": location}
         # The client's own way to this call allows no timeout under two minutes.
         with suppress(Unavailable), _calling(), suppress(GoogleAPICallError):
             self._client._call_api(

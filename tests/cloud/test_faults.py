@@ -9,13 +9,15 @@ import pytest
 
 from compiler.manifest import ColumnDoc, Target
 from runner.gcp import access
-from runner.gcp.bus import PubSubBus
+from runner.gcp.bus import PubSubBus, read_push
 from runner.gcp.names import bucket_name
 from runner.gcp.store import BucketStore
 from runner.gcp.warehouse import BigQueryWarehouse
 from runner.metadata import MetadataPatch
 from runner.ports import Envelope, JobOptions, JobRef, Refused, Unavailable
-from tests.servers.proxy import Reply, error_reply
+from tests.servers.processes import wait_until
+from tests.servers.proxy import Reply, Stub, error_reply
+from tests.servers.topics import Topics
 
 pytestmark = pytest.mark.xdist_group("adapters")
 
@@ -243,3 +245,26 @@ def test_a_dataset_is_remembered_until_it_is_seen_to_be_gone(warehouse, bigquery
     assert warehouse.describe(t) is None
     warehouse.ensure_dataset(t, "EU")
     assert bigquery_proxy.calls[-1].json()["location"] == "EU"
+
+
+def test_a_job_with_no_location_is_sent_and_sought_in_one_place(bigquery_proxy):
+    warehouse = BigQueryWarehouse(PROJECT, "")
+    job = JobRef(f"sqlxflow_{uuid.uuid4().hex}", PROJECT, "")
+    warehouse.submit(job, "SELECT 1", JobOptions())
+    assert BigQueryWarehouse(PROJECT, "").wait(job, 60).error == ""
+    insert, *reads = bigquery_proxy.calls
+    assert insert.json()["jobReference"]["location"] == "US"
+    assert reads and all("location=US" in call.path for call in reads)
+
+
+def test_a_publish_whose_reply_is_lost_is_still_one_message(relay, cloud, monkeypatch):
+    monkeypatch.setenv("PUBSUB_EMULATOR_HOST", relay.address)
+    monkeypatch.setattr(relay, "loses_reply", iter([True, False]).__next__)
+    with Stub(lambda call: Reply(204)) as function, Topics(relay, cloud) as topics:
+        topics.push("triggers", function.url)
+        [sent] = PubSubBus(cloud).publish("triggers", [Envelope(b'{"type": "start"}')])
+        wait_until(lambda: len(function.calls) == 2)
+    assert len({call.json()["message"]["messageId"] for call in function.calls}) == 2
+    first, second = (read_push(call.body) for call in function.calls)
+    assert first == second
+    assert first.message_id == sent

@@ -56,7 +56,7 @@ def test_the_module_passes_its_own_tests(terraform):
 
 def test_the_functions_are_tested_with_the_variables_that_terraform_sets(cloud):
     block = (ROOT / "infra/functions.tf").read_text().partition("environment_variables")[2]
-    assert set(re.findall(r"^ +([A-Z_]+) +=", block, re.M)) == set(settings(cloud, "", 0))
+    assert set(re.findall(r"^ +([A-Z_]+) +=", block, re.M)) == set(settings(cloud, 0))
 
 
 def test_runs_are_kept_for_longer_than_they_hold_locks():

@@ -2,19 +2,16 @@
 
 import queue
 import time
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import pytest
 
 from runner.ports import Envelope
-from tests.servers.fixtures import pushing
 from tests.servers.processes import wait_until
 from tests.servers.proxy import Reply, Stub
+from tests.servers.topics import TOPICS, Topics
 
 pytestmark = pytest.mark.xdist_group("contract")
-
-TOPICS = ("triggers", "actions", "events")
 
 
 class Ends(NamedTuple):
@@ -35,8 +32,7 @@ def ends(request, cloud, monkeypatch):
         bus = QueueBus()
         yield Ends(bus, bus.take)
         return
-    from runner.gcp.bus import PubSubBus
-    from runner.gcp.functions import read_push
+    from runner.gcp.bus import PubSubBus, read_push
 
     pushed = queue.Queue()
 
@@ -44,10 +40,11 @@ def ends(request, cloud, monkeypatch):
         pushed.put((call.path.strip("/"), read_push(call.body)))
         return Reply(204)
 
-    monkeypatch.setenv("PUBSUB_EMULATOR_HOST", request.getfixturevalue(request.param).address)
-    with Stub(receive) as endpoint, ExitStack() as topics:
+    server = request.getfixturevalue(request.param)
+    monkeypatch.setenv("PUBSUB_EMULATOR_HOST", server.address)
+    with Stub(receive) as endpoint, Topics(server, cloud) as topics:
         for topic in TOPICS:
-            topics.enter_context(pushing(cloud, topic, f"{endpoint.url}/{topic}"))
+            topics.push(topic, f"{endpoint.url}/{topic}")
         yield Ends(PubSubBus(cloud), lambda: pushed.get(timeout=60))
 
 

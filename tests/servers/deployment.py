@@ -4,16 +4,21 @@ import base64
 import json
 import sys
 import uuid
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from pathlib import Path
 from zipfile import ZipFile
 
 import requests
 
 from infra.function.build import build
-from tests.servers.processes import Server
+from tests.servers import google_cloud
+from tests.servers.processes import Server, wait_until
+from tests.servers.proxy import Reply, Stub, error_reply
+from tests.servers.topics import TOPICS, Topics
 
-TOPICS = ("triggers", "actions", "events")
 OWN_ACCOUNT = "shop-actions@acme-ops.iam.gserviceaccount.com"
+BIGQUERY_PROJECT = "shop-prod"
 
 
 def unpack_source(folder):
@@ -23,17 +28,18 @@ def unpack_source(folder):
     return folder / "source"
 
 
-def settings(cloud, bigquery_project, wait_seconds):
+def settings(cloud, wait_seconds):
     """The variables that infra/functions.tf sets."""
     return {
         "SQLXFLOW_PROJECT": cloud.project,
         "SQLXFLOW_REGION": cloud.region,
         "SQLXFLOW_NAME": cloud.name,
-        "SQLXFLOW_BIGQUERY_PROJECT": bigquery_project,
+        "SQLXFLOW_BIGQUERY_PROJECT": BIGQUERY_PROJECT,
         "SQLXFLOW_BIGQUERY_LOCATION": "US",
         "SQLXFLOW_OWN_ACCOUNT": OWN_ACCOUNT,
         "SQLXFLOW_WAIT_SECONDS": str(wait_seconds),
-        "THREADS": "16",
+        "LOG_EXECUTION_ID": "true",
+        "THREADS": "50",
     }
 
 
@@ -45,7 +51,12 @@ class Function(Server):
         options = ["--source", source / "main.py", "--host", "127.0.0.1", "--port", "{port}"]
         # The source comes before the installed package, so what the zip lacks is missed.
         env = env | {"PYTHONPATH": str(source), "PYTHONUNBUFFERED": "1"}
-        super().__init__([*command, *options], source.parent / f"{name}.log", env)
+        # Each gunicorn would otherwise want the same control socket in the home folder.
+        home = source.parent / f"{name}-{uuid.uuid4().hex[:4]}"
+        home.mkdir()
+        env |= {"HOME": str(home), "XDG_RUNTIME_DIR": str(home), "NO_GCE_CHECK": "true"}
+        super().__init__([*command, *options], home / "function.log", env)
+        self.name = name
 
     def push(self, data, attributes=None):
         """Deliver a message as Pub/Sub would, and return the answer's status."""
@@ -57,7 +68,70 @@ class Function(Server):
         }
         return requests.post(self.url, json={"message": message}, timeout=120).status_code
 
-    def entries(self, **fields):
-        """The log entries with these fields. A line that is not one JSON object is an error."""
+    def entries(self):
+        """The log so far. A line that is not one JSON object is an error."""
         *lines, _unfinished = self.log.read_text().split("\n")
-        return [entry for entry in map(json.loads, lines) if fields.items() <= entry.items()]
+        return list(map(json.loads, lines))
+
+    def worker(self):
+        """Linux's folder on the process that handles the requests."""
+        pid = self.process.pid
+        return Path("/proc", Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+
+
+class Deployment(ExitStack):
+    """Each instance has a subscription of its own, so with two, every message comes twice."""
+
+    def __init__(self, folder, storage, pubsub, bigquery, *, wait_seconds=2, instances=1):
+        super().__init__()
+        self.cloud = google_cloud.new_cloud()
+        self.emulators = {
+            "STORAGE_EMULATOR_HOST": storage.url,
+            "PUBSUB_EMULATOR_HOST": pubsub.address,
+            "BIGQUERY_EMULATOR_HOST": bigquery.url,
+        }
+        google_cloud.make_bucket(storage, self.cloud)
+        source = unpack_source(folder)
+        with ExitStack() as stack:
+            # Only the actions function is granted BigQuery.
+            denial = stack.enter_context(Stub(lambda _: error_reply(403, "accessDenied", "No")))
+            env = settings(self.cloud, wait_seconds) | self.emulators
+            denied = env | {"BIGQUERY_EMULATOR_HOST": denial.url}
+            self.functions = [
+                stack.enter_context(Function(name, source, env if name == "actions" else denied))
+                for name in TOPICS * instances
+            ]
+            self._subscriber = stack.enter_context(Stub(lambda _: Reply(204)))
+            self.topics = stack.enter_context(Topics(pubsub, self.cloud))
+            self.topics.push("events", self._subscriber.url)
+            for function in self.functions:
+                self.topics.push(function.name, function.url)
+            self.push(stack.pop_all())
+
+    def function(self, name):
+        return next(function for function in self.functions if function.name == name)
+
+    def environment(self):
+        """What sqlxflow.yaml says of this deployment."""
+        cloud = {key: getattr(self.cloud, key) for key in ("project", "region", "name")}
+        return {"project": BIGQUERY_PROJECT, "cloud": cloud}
+
+    def entries(self, **fields):
+        return _having(fields, (entry for f in self.functions for entry in f.entries()))
+
+    def events(self, **fields):
+        """What a user's subscription to the events topic has received."""
+        pushed = (call.json()["message"]["data"] for call in list(self._subscriber.calls))
+        return _having(fields, (json.loads(base64.b64decode(data)) for data in pushed))
+
+    def wait_for(self, condition, seconds=120):
+        try:
+            return wait_until(condition, seconds)
+        except TimeoutError as error:
+            for function in self.functions:
+                error.add_note(function.log.read_text()[-3000:] + function.errors.read_text())
+            raise
+
+
+def _having(fields, objects):
+    return [found for found in objects if all(found.get(k) == v for k, v in fields.items())]

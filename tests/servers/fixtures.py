@@ -1,14 +1,10 @@
 """Fixtures that start the servers and point Google's clients at them, and nowhere else."""
 
 import os
-import uuid
 from contextlib import contextmanager
 
 import pytest
-import requests
 
-from compiler.settings import Cloud
-from runner.gcp.names import bucket_name, topic_name
 from tests.servers import google_cloud
 from tests.servers.proxy import Proxy
 
@@ -84,16 +80,14 @@ def pubsub_server(tmp_path_factory, request):
 
 @pytest.fixture
 def cloud():
-    """A deployment that no other test shares."""
-    return Cloud("acme-ops", "europe-west1", f"t{uuid.uuid4().hex[:8]}")
+    return google_cloud.new_cloud()
 
 
 @pytest.fixture
 def storage(storage_server, cloud, monkeypatch):
     """The Cloud Storage server, with the deployment's bucket."""
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", storage_server.url)
-    bucket = {"name": bucket_name(cloud)}
-    requests.post(f"{storage_server.url}/storage/v1/b", json=bucket).raise_for_status()
+    google_cloud.make_bucket(storage_server, cloud)
     return storage_server
 
 
@@ -115,27 +109,3 @@ def bigquery_proxy(bigquery, monkeypatch):
     with Proxy(bigquery) as proxy:
         monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", proxy.url)
         yield proxy
-
-
-@contextmanager
-def pushing(cloud, topic, *endpoints):
-    """Make a topic, with a push subscription for each endpoint."""
-    from google.auth.credentials import AnonymousCredentials
-    from google.pubsub_v1 import PublisherClient, SubscriberClient
-
-    assert os.environ["PUBSUB_EMULATOR_HOST"].startswith("127.0.0.1:")
-    path = f"projects/{cloud.project}/topics/{topic_name(cloud, topic)}"
-    names = [f"{path.replace('/topics/', '/subscriptions/')}-{n}" for n in range(len(endpoints))]
-    with PublisherClient(credentials=AnonymousCredentials()) as publisher:
-        publisher.create_topic(name=path)
-    with SubscriberClient(credentials=AnonymousCredentials()) as subscriber:
-        for name, endpoint in zip(names, endpoints, strict=True):
-            push = {"push_endpoint": endpoint}
-            subscriber.create_subscription(
-                name=name, topic=path, push_config=push, ack_deadline_seconds=30
-            )
-        try:
-            yield
-        finally:
-            for name in names:
-                subscriber.delete_subscription(subscription=name)

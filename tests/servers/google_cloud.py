@@ -1,9 +1,14 @@
 """Stand-ins for Cloud Storage, Pub/Sub and BigQuery, and the tools that check infra/."""
 
 import shutil
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+import requests
+
+from compiler.settings import Cloud
+from runner.gcp.names import bucket_name
 from tests.servers.install import CONDA, PROVIDERS, VENV
 from tests.servers.processes import Server
 
@@ -19,6 +24,16 @@ def installed(what, pattern):
     if found := next(VENV.glob(pattern), None):
         return found
     raise NotInstalled(what)
+
+
+def new_cloud():
+    """Name a deployment that no other test shares."""
+    return Cloud("acme-ops", "europe-west1", f"t{uuid.uuid4().hex[:8]}")
+
+
+def make_bucket(server, cloud):
+    bucket = {"name": bucket_name(cloud)}
+    requests.post(f"{server.url}/storage/v1/b", json=bucket, timeout=60).raise_for_status()
 
 
 def storage_server(folder):

@@ -30,6 +30,8 @@ class Relay:
         self._pushers = defaultdict(lambda: ThreadPoolExecutor(PUSHES_IN_FLIGHT))
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
+        # Asked after each publish has landed.
+        self.loses_reply = lambda: False
         self._server = grpc.server(ThreadPoolExecutor(4))
         self._serve("Publisher", "CreateTopic", types.Topic, self._create_topic)
         self._serve("Publisher", "Publish", types.PublishRequest, self._publish)
@@ -85,6 +87,8 @@ class Relay:
         for message, subscription in itertools.product(messages, self._subscriptions.values()):
             if subscription.topic == request.topic:
                 self._pushers[subscription.name].submit(self._push, subscription, message)
+        if self.loses_reply():
+            context.abort(grpc.StatusCode.UNAVAILABLE, "Connection reset")
         ids = [message["messageId"] for message in messages]
         return types.PublishResponse.serialize(types.PublishResponse(message_ids=ids))
 
