@@ -39,6 +39,8 @@ def main():
         python = CONDA / "bin/python"
     elif shutil.which("terraform"):
         run("terraform", f"-chdir={ROOT / 'infra'}", "providers", "mirror", PROVIDERS)
+    else:
+        print("Neither micromamba nor terraform is on PATH, so infra/ cannot be tested.")
     run("uv", "venv", "--quiet", "--no-project", "--allow-existing", "--python", python, VENV)
     run("uv", "pip", "install", "--quiet", "--python", VENV, *PYTHON_PACKAGES)
     print(f"The test servers are in {HOME}")
