@@ -1,0 +1,120 @@
+"""Answers the dialect's questions about the names in one statement."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from sqlglot import exp
+
+from compiler.manifest import Target
+from runner.local.warehouse import dialect, information_schema, partition_filter, wildcards
+from runner.local.warehouse.dialect import Field, Function, Invalid, Relation, Unsupported, Value
+from runner.local.warehouse.dialect.syntax import line_of
+from runner.local.warehouse.dialect.types import INT64
+from runner.local.warehouse.entries import Key, Routine, TableEntry, held_as
+from runner.local.warehouse.functions import stored_function
+from runner.local.warehouse.partition_filter import Need
+from runner.local.warehouse.reader import Path
+from runner.ports import Refused
+
+if TYPE_CHECKING:
+    from runner.local.warehouse.session import Session
+
+ROW_ID = Field("_sqlxflow_row", INT64)
+_parse_view = lru_cache(maxsize=256)(dialect.parse)
+
+
+class View(NamedTuple):
+    relation: Relation
+    # The filters that its readers must supply.
+    needs: list[Need]
+
+
+def table_path(node: exp.Table) -> Path:
+    return tuple(".".join(part.name for part in node.parts).split("."))
+
+
+class Scope:
+    def __init__(self, session: "Session", row_ids_of: Target | None = None) -> None:
+        self._session, self._row_ids_of = session, row_ids_of
+        self._views: dict[Target, View] = {}
+        # The views being written out, outermost first, with what each leaves unfiltered.
+        self._inside: dict[Target, list[Need]] = {}
+
+    def table(self, node: exp.Table) -> Relation:
+        try:
+            relation, needs = self._relation(table_path(node))
+            for need in needs:
+                self._pass_on(partition_filter.unmet(need, node))
+        except Refused as refusal:
+            refusal.line = line_of(node)
+            raise
+        return relation
+
+    def variable(self, name: str) -> Value | None:
+        if name in self._session.system:
+            return dialect.constant(*self._session.system[name])
+        return None if self._inside else self._session.variables.get(name)
+
+    def function(self, path: tuple[str, ...]) -> Function | None:
+        session, found = self._session, None
+        if len(path) == 1:
+            found = None if self._inside else session.functions.get(path[0].lower())
+        elif isinstance(routine := self._routine(path), Routine):
+            found = stored_function(routine.text)
+        if isinstance(found, Unsupported):
+            raise Unsupported(found.construct)
+        return found
+
+    def view(self, target: Target, query: str, names: tuple[str, ...]) -> View:
+        """Write a view's query out, seeing nothing of the script."""
+        if target in self._inside:
+            raise Invalid(f"View {target} reads itself")
+        self._inside[target] = []
+        try:
+            sql, fields = dialect.translate(_parse_view(query), self)
+        finally:
+            needs = self._inside.pop(target)
+        if not names:
+            return View(Relation(f"({sql})", tuple(fields)), needs)
+        if len(names) != len(fields):
+            raise Invalid(f"The view names {len(names)} columns, but its query has {len(fields)}")
+        renamed = {old.name.lower(): new.lower() for old, new in zip(fields, names, strict=True)}
+        sql = f"(SELECT * FROM ({sql}) AS v({', '.join(map(dialect.quote, names))}))"
+        return View(
+            Relation(sql, tuple(Field(n, old.type) for n, old in zip(names, fields, strict=True))),
+            [need._replace(names={renamed.get(n, n) for n in need.names}) for need in needs],
+        )
+
+    def _routine(self, path: Path) -> object:
+        return self._session.transaction.get(Key("routine", self._session.qualify(path)))
+
+    def _pass_on(self, need: Need | None) -> None:
+        if need and not self._inside:
+            raise need.refusal()
+        if need:
+            next(reversed(self._inside.values())).append(need)
+
+    def _relation(self, path: Path) -> View:
+        session = self._session
+        if information_schema.names_a_view(path):
+            return View(information_schema.relation(session, path), [])
+        target = session.qualify(path) if self._inside else session.resolve(path)
+        if target.name.endswith("*"):
+            return View(*wildcards.union(session, target))
+        entry = session.require(target)
+        if entry.is_view:
+            return self._stored_view(target, entry)
+        relation = Relation(held_as(target), entry.fields)
+        if target == self._row_ids_of:
+            sql = f"(SELECT *, row_number() OVER () AS {ROW_ID.name} FROM {relation.sql})"
+            relation = Relation(sql, relation.fields, (ROW_ID,))
+        needs = partition_filter.needs(target, entry.table) if self._row_ids_of is None else []
+        return View(relation, needs)
+
+    def _stored_view(self, target: Target, entry: TableEntry) -> View:
+        if target not in self._views:
+            try:
+                self._views[target] = self.view(target, entry.table.query, entry.view_columns)
+            except Invalid as fault:
+                raise Invalid(f"{fault}; failed to parse view {target}") from None
+        return self._views[target]
