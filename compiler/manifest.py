@@ -1,6 +1,6 @@
 """The compiled project: all that a run needs, and a stored format."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -8,6 +8,9 @@ from compiler.errors import Diagnostic
 from compiler.settings import Settings
 
 FORMAT = 1
+
+# What stands before an incremental query, and between it and its `incremental_where` block.
+FILTERED = ("SELECT * FROM (\n", "\n) AS subquery WHERE\n")
 
 Kind = Literal["table", "view", "incremental", "operations", "assertion", "declaration"]
 
@@ -56,6 +59,14 @@ class Check(Struct, frozen=True, omit_defaults=True):
     row_conditions: tuple[str, ...] = ()
 
 
+class Iceberg(Struct, frozen=True):
+    """Where a BigQuery table for Apache Iceberg keeps its Parquet files."""
+
+    # DEFAULT, or the name of a connection.
+    connection: str
+    storage_uri: str
+
+
 class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     target: Target
     kind: Kind
@@ -72,11 +83,14 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     statements: Statements = Statements()
     # The evaluation with `incremental()` true.
     incremental: Statements | None = None
+    # An `incremental_where` block. `incremental.query` already applies it.
+    incremental_where: str = ""
     check: Check | None = None
 
     protected: bool = False
     materialized: bool = False
     has_output: bool = False
+    hermetic: bool = False
     unique_key: tuple[str, ...] = ()
     on_schema_change: Literal["IGNORE", "FAIL", "EXTEND", "SYNCHRONIZE"] = "IGNORE"
     incremental_strategy: Literal["", "MERGE", "INSERT_OVERWRITE"] = ""
@@ -88,6 +102,10 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     partition_expiration_days: float = 0
     # Each value is SQL, written into OPTIONS as it stands.
     additional_options: dict[str, str] = {}
+    iceberg: Iceberg | None = None
+    preserve_governance_controls: bool = False
+    # The slots that its job runs on: a reservation's path, or "none" for on-demand pricing.
+    reservation: str = ""
 
     description: str = ""
     labels: dict[str, str] = {}
@@ -102,6 +120,9 @@ class UnitTest(Struct, frozen=True, omit_defaults=True, kw_only=True):
     name: str
     file: str
     line: int = 1
+    # Dataform's graph lists a test under a target, though nothing is written there.
+    target: Target | None = None
+    tags: tuple[str, ...] = ()
     # The name of the action under test, whose file `query.lines` points into.
     action: str = ""
     # That action's query with each ref replaced by its `input` block.
@@ -121,6 +142,7 @@ class Overrides(Struct, frozen=True, omit_defaults=True, kw_only=True):
     database_suffix: str = ""
     schema_suffix: str = ""
     table_prefix: str = ""
+    disable_assertions: bool = False
     vars: dict[str, str] = {}
 
 
@@ -130,6 +152,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     project: str
     location: str
     vars: dict[str, str] = {}
+    # All of `dataform.projectConfig` that is set, under its names there.
+    project_config: dict[str, Any] = {}
     overrides: Overrides = Overrides()
     settings: Settings = Settings()
     # By name. Every dependency is a key, and only actions with errors can lie on a cycle.
@@ -139,7 +163,12 @@ class Manifest(Struct, frozen=True, kw_only=True):
     diagnostics: tuple[Diagnostic, ...] = ()
     # The files that compiling read, by relative path: enough to compile again.
     sources: dict[str, str] = {}
+    # For the same end: why a file could not be read, and where a symbolic link led.
+    unreadable: dict[str, str] = {}
+    links: dict[str, str] = {}
     reads_clock: bool = False
+    # The time limit that it was compiled under, if that is not the usual one.
+    compile_seconds: float | None = None
 
     @property
     def errors(self) -> list[Diagnostic]:

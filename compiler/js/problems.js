@@ -1,0 +1,75 @@
+// Errors and warnings, and the places in the project's files that they point at.
+//
+// A problem is {message, file, line}. compiler/problems.py lists what else it may hold.
+
+const FRAME = /^\s+at (?:.* \()?project:(\d+):(\d+):\d+\)?$/gm;
+const scripts = [];
+
+/** An error whose message is complete, with more fields for its problem. */
+class Refusal extends Error {
+  constructor(message, details = {}) {
+    super(message);
+    this.details = details;
+  }
+}
+
+/** Evaluate code from a file. `lines()` gives the file's line for each of the code's. */
+function evaluate(code, file, lines = null) {
+  scripts.push({ file, lines });
+  try {
+    return (0, eval)(`${code}\n//# sourceURL=project:${scripts.length - 1}`);
+  } catch (error) {
+    // V8 gives the position of a syntax error only to its embedder.
+    throw new Refusal(String(error), { file, line: 1, unparsed: code, lines: lines?.() });
+  }
+}
+
+/** The places on an error's stack, innermost first. */
+function placesOf(error) {
+  return Array.from(String(error?.stack).matchAll(FRAME), ([, script, line]) => {
+    const { file, lines } = scripts[script];
+    return { file, line: lines ? (lines()[line - 1] ?? 1) : Number(line) };
+  });
+}
+
+const isInstalled = (file) => /(?:^|\/)node_modules\//.test(file);
+const isDefinition = ({ file }) => file.startsWith("definitions/") && !isInstalled(file);
+
+/** The place in definitions/ from which the running code was reached. */
+const caller = () => placesOf(new Error()).find(isDefinition);
+
+/** Point at the innermost of the user's own files, and name the definition that led there. */
+function problemOf(error, fallback) {
+  const places = placesOf(error);
+  const details = error instanceof Refusal ? error.details : {};
+  if (details.file) places.unshift({ file: details.file, line: details.line });
+  const own = places.find(({ file }) => !isInstalled(file));
+  const place = details.file ? places[0] : (own ?? fallback);
+  const origin = places.find(isDefinition) ?? fallback;
+  const notes = [];
+  if (places[0] && places[0] !== place) notes.push(`in ${places[0].file}:${places[0].line}`);
+  if (origin.file !== place.file) notes.push(`reached from ${origin.file}:${origin.line}`);
+  const message = error instanceof Refusal ? error.message : described(error);
+  const hints = error instanceof Error ? undefinedName(message) : { near: "throw" };
+  return { ...hints, ...details, ...place, message, note: notes.join(", ") };
+}
+
+function described(thrown) {
+  const isData = typeof thrown === "object" && !(thrown instanceof Error);
+  try {
+    return isData ? JSON.stringify(thrown) : String(thrown);
+  } catch {
+    return "Something that is not an error was thrown.";
+  }
+}
+
+function undefinedName(message) {
+  const word = /^ReferenceError: (\S+) is not defined$/.exec(message)?.[1];
+  const inSqlx = ["ref", "resolve", "self", "when", "incremental", "schema", "database"];
+  if (inSqlx.includes(word)) {
+    return { advice: `It exists in a .sqlx file's SQL and js blocks, and elsewhere as ctx.${word}.` };
+  }
+  return word ? { word, known: [...Object.keys(globalThis), ...inSqlx] } : {};
+}
+
+module.exports = { Refusal, caller, evaluate, isInstalled, problemOf };

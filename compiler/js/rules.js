@@ -1,0 +1,79 @@
+// What must hold among an action's settings, once no chained call can change them.
+
+const { KEYS } = require("./config");
+
+const NOUNS = {
+  table: "a table that is not incremental",
+  view: "a view",
+  incremental: "an incremental table",
+  operations: "an operation",
+  assertion: "an assertion",
+  declaration: "a declaration",
+};
+const CONNECTION = /^(?:DEFAULT|[\w-]+\.[\w-]+\.[\w-]+|projects\/[\w.:-]+\/locations\/[\w-]+\/connections\/[\w-]+)$/;
+
+/** Return the settings that this type of action uses, flat, and warn of the others. */
+function settingsOf(action) {
+  const { kind, proto } = action;
+  const settings = {};
+  for (const holder of [proto, proto.bigquery, proto.actionDescriptor]) {
+    for (const key in holder) if (KEYS.get(key)?.[1].includes(kind)) settings[key] = holder[key];
+  }
+  for (const key of action.keysGiven) {
+    if (!KEYS.get(key)[1].includes(kind)) {
+      const advice = key === "uniqueKey" ? "To check a key, put it in assertions: { ... }." : "";
+      action.warn(`${key} has no effect on ${NOUNS[kind]}.`, { near: key, advice });
+    }
+  }
+  const ignore = (keys, reason) => {
+    for (const key of keys.filter((key) => settings[key]?.length)) {
+      action.warn(`${key} has no effect on ${reason}.`, { near: key });
+      delete settings[key];
+    }
+  };
+  if (kind === "view" && !settings.materialized) {
+    ignore(["partitionBy", "clusterBy"], "a view that is not materialized");
+  }
+  if (kind === "operations" && !settings.hasOutput) ignore(["columns"], "an operation without hasOutput");
+  if (kind === "table" || kind === "incremental") checkStorage(action, settings);
+  return settings;
+}
+
+function checkStorage(action, settings) {
+  const refuse = (key, reason) => action.fail(`${key} ${reason}.`, { near: key });
+  for (const [key, option] of [
+    ["partitionExpirationDays", "partition_expiration_days"],
+    ["requirePartitionFilter", "require_partition_filter"],
+  ]) {
+    if (!settings[key]) continue;
+    if (settings.additionalOptions?.[option]) refuse(key, "is in additionalOptions too");
+    if (!settings.partitionBy && action.kind === "table") refuse(key, "needs partitionBy");
+  }
+  if (settings.incrementalStrategy === "MERGE" && !settings.uniqueKey?.length) {
+    refuse("incrementalStrategy", "MERGE needs a uniqueKey");
+  }
+  if (settings.incrementalStrategy === "INSERT_OVERWRITE" && !settings.partitionBy) {
+    refuse("incrementalStrategy", "INSERT_OVERWRITE needs partitionBy");
+  }
+  if (settings.updatePartitionFilter && settings.incrementalPredicates?.length) {
+    refuse("updatePartitionFilter", "cannot stand beside incrementalPredicates. Keep one of them");
+  }
+}
+
+/** Where an Iceberg table lies, with the project's defaults filled in. */
+function icebergOf(action, given) {
+  const defaults = action.session.projectConfig.defaultIcebergConfig;
+  const option = (key, otherwise) => given[key] || defaults?.[key] || otherwise;
+  const { schema, name } = action.proto.target;
+  const [bucket, connection] = [option("bucketName"), option("connection", "DEFAULT")];
+  if (!bucket) {
+    action.fail("An Iceberg table needs a bucketName, here or in defaultIcebergConfig.", { near: "iceberg" });
+  }
+  if (!CONNECTION.test(connection)) {
+    action.fail("A connection is DEFAULT or project.location.name.", { near: "connection" });
+  }
+  const folders = [option("tableFolderRoot", "_dataform"), option("tableFolderSubpath", `${schema}/${name}`)];
+  return { connection, storage_uri: `gs://${bucket}/${folders.join("/")}` };
+}
+
+module.exports = { icebergOf, settingsOf };

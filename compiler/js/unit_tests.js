@@ -1,0 +1,98 @@
+// A unit test: an action's query with its refs replaced by inputs, and the rows it should give.
+
+const { Definition } = require("./actions");
+const { written } = require("./catalog");
+const { TABLES, read, unknownKey } = require("./config");
+const { referenceOf, testContext } = require("./context");
+const { withoutClosingSemicolon } = require("./lines");
+const { query } = require("./statements");
+const v = require("./values");
+
+const KEYS = { type: v.text, name: v.text, filename: v.text, dataset: v.reference, tags: v.texts };
+
+class UnitTest extends Definition {
+  constructor(session, place) {
+    super(session, place);
+    this.proto = { name: "", tags: [], fileName: place.file };
+    this.contextableInputs = new Map();
+  }
+
+  config(config) {
+    for (const [key, value] of Object.entries(config)) {
+      if (key === "description" || key === "disabled") {
+        this.warn(`${key} has no effect on a test.`, { near: key });
+      } else if (!Object.hasOwn(KEYS, key)) unknownKey(this, key, "a test", Object.keys(KEYS));
+      else if (value != null) this.proto[key] = read(KEYS[key], key, value, this) ?? this.proto[key];
+    }
+    return this;
+  }
+
+  dataset(...given) {
+    return this.config({ dataset: referenceOf(given) });
+  }
+
+  input(name, contextable) {
+    const reference = referenceOf([name]);
+    this.contextableInputs.set(written(reference), { reference, contextable });
+    return this;
+  }
+
+  expect(contextable) {
+    this.contextableQuery = contextable;
+    return this;
+  }
+
+  /** The test as compiler/manifest.py has it. */
+  draft() {
+    const { session, proto, place } = this;
+    const { defaultDatabase, defaultSchema } = session.projectConfig;
+    const { database, schema } = proto.dataset ?? {};
+    proto.target = { database: database || defaultDatabase, schema: schema || defaultSchema, name: proto.name };
+    const test = { name: proto.name, ...place, target: session.finalTarget(this), tags: proto.tags };
+    const action = !this.isGuess && this.#subject();
+    if (action) {
+      const ctx = testContext(action, (reference) => this.#inputFor(reference, action));
+      test.action = written(session.finalTarget(action));
+      test.query = this.attempt(() => query(action.contextableQuery, ctx, action));
+      test.expected = this.attempt(() => query(this.contextableQuery, this.#ownContext(action), this));
+      if (test.expected?.text === "") this.fail("This test has no query for the expected rows.");
+    }
+    return { test, problems: this.problems };
+  }
+
+  #subject() {
+    const { dataset, target } = this.proto;
+    if (!dataset) return this.fail('A test needs the table that it tests: dataset: "name".');
+    const { catalog } = this.session;
+    const action = catalog.find({ ...target, name: dataset.name })[0] ?? catalog.one(dataset, this);
+    if (action?.isGuess) return this.fail(`"${dataset.name}" does not compile.`);
+    if (!action || TABLES.includes(action.kind)) return action;
+    return this.fail(`Only tables and views can be tested, and "${dataset.name}" is neither.`);
+  }
+
+  /** The test's own SQL reads real tables where it has a ref. */
+  #ownContext(action) {
+    return testContext(action, (name) => this.session.resolve(name));
+  }
+
+  #inputFor(reference, action) {
+    const { catalog } = this.session;
+    const [meant] = catalog.find(reference);
+    const input =
+      this.contextableInputs.get(written(reference)) ??
+      this.contextableInputs.values().find((input) => {
+        const fitting = catalog.find(input.reference);
+        return fitting.length === 1 && fitting[0] === meant;
+      });
+    if (!input) {
+      const word = written(reference);
+      const message = `This test has no input for "${word}", which ${action.proto.target.name} reads.`;
+      this.fail(message, { ...this.place, word, known: [...this.contextableInputs.keys()] });
+      return "";
+    }
+    const text = withoutClosingSemicolon(String(this.#ownContext(action).apply(input.contextable)));
+    return /--|#/.test(text.slice(text.lastIndexOf("\n") + 1)) ? `(${text}\n)` : `(${text})`;
+  }
+}
+
+exports.UnitTest = UnitTest;

@@ -1,0 +1,91 @@
+// Readers of a config's values. Each returns the value in its one plain form, or throws a Misfit.
+
+/** Its message completes "<key> must be ...". */
+class Misfit extends Error {}
+
+const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+const listed = (value) => (Array.isArray(value) ? value : [value]);
+const isText = (value) => ["string", "number", "boolean"].includes(typeof value);
+
+function fit(holds, wanted) {
+  if (!holds) throw new Misfit(wanted);
+}
+
+function text(value) {
+  // JavaScript would join a list with commas, which is right only for a list of one.
+  if (Array.isArray(value) && value.length === 1) return text(value[0]);
+  fit(isText(value), "a string");
+  return String(value);
+}
+
+function texts(value) {
+  fit(listed(value).every(isText), "a string or a list of strings");
+  return listed(value).map(String);
+}
+
+function flag(value) {
+  // Vars are strings, and Dataform counts this one as true. Either guess could be the wrong one.
+  fit(value !== "false", 'true or false. The string "false" is neither; compare it: x === "true"');
+  return Boolean(value);
+}
+
+function days(value) {
+  fit(isText(value) && Number(value) >= 0 && Number.isFinite(Number(value)), "a number of days");
+  return Number(value);
+}
+
+function record(value) {
+  fit(isRecord(value), "an object");
+  return value;
+}
+
+function textsByKey(value) {
+  const entries = Object.entries(record(value)).filter(([, item]) => item != null);
+  fit(entries.every(([, item]) => isText(item)), "an object of strings");
+  return Object.fromEntries(entries.map(([key, item]) => [key, String(item)]));
+}
+
+/** Dataform takes these as numbers too, by their position. */
+const oneOf = (prefix, choices) => (value) => {
+  const word = String(value).toUpperCase().replace(prefix, "") || choices[0];
+  const choice = typeof value === "number" ? choices[value] : word;
+  fit(choices.includes(choice), `one of ${choices.join(", ")}`);
+  return choice === "UNSPECIFIED" ? "" : choice;
+};
+
+function uniqueKeys(value) {
+  fit(Array.isArray(value), "a list of keys, each a list of columns");
+  return value.map((key) => texts(key?.uniqueKey ?? key));
+}
+
+/** One way to name an action, as {database, schema, name}, from any of Dataform's. */
+function reference(value) {
+  if (Array.isArray(value)) {
+    fit(value.length <= 3 && value.every((part) => typeof part === "string"), "1 to 3 names");
+    const [name, schema, database] = value.toReversed();
+    return reference({ database, schema, name });
+  }
+  if (typeof value === "string" && value) return { name: value };
+  fit(value?.name && typeof value.name === "string", "a name, or an object with a name");
+  const { name, schema, dataset, database, project, includeDependentAssertions } = value;
+  return { database: project || database, schema: dataset || schema, name, includeDependentAssertions };
+}
+
+const references = (value) => listed(value).map(reference);
+
+module.exports = {
+  Misfit,
+  days,
+  fit,
+  flag,
+  isRecord,
+  listed,
+  oneOf,
+  record,
+  reference,
+  references,
+  text,
+  texts,
+  textsByKey,
+  uniqueKeys,
+};
