@@ -34,16 +34,10 @@ def _work(runtime: Runtime, attempt: Attempt, delivery: Delivery, until: float) 
     result = claims.claim(runtime, attempt)
     if isinstance(result, Claim):
         result = ClaimedJob(runtime, attempt, result).see_through(until, submitted=hop > 0)
-        if result is None:
-            _hand_over(runtime, attempt, hop + 1, delivery.message_id)
+        # Of all the messages that waited at this hop only one goes on, so duplicates die out.
+        if result is None and runtime.state.owns(attempt.key(f"hop{hop + 1}"), delivery.message_id):
+            runtime.hand_over(attempt, hop + 1)
     return result and _record(runtime, attempt, result)
-
-
-def _hand_over(runtime: Runtime, attempt: Attempt, hop: int, message_id: str) -> None:
-    # Of all the messages that waited at this hop only one goes on, so duplicates die out.
-    if runtime.state.owns(attempt.key(f"hop{hop}"), message_id):
-        message = RunAction(attempt.plan.run.id, attempt.action)
-        runtime.publish(message, attempt=str(attempt.number), hop=str(hop))
 
 
 def _record(runtime: Runtime, attempt: Attempt, result: Result) -> Result:

@@ -54,7 +54,10 @@ class _Drafter:
 
     def draft(self) -> Claim | Result | None:
         runtime, attempt = self.runtime, self.attempt
-        if attempt.number != self.first_number and not (self.previous and self.previous.retry_at):
+        if attempt.number < self.first_number:
+            # A twin has ended this attempt since its result was looked for.
+            return None
+        if attempt.number > self.first_number and not (self.previous and self.previous.retry_at):
             raise Rejected(
                 f"Nothing asked for attempt {attempt.number} of {attempt.action}. "
                 "To retry an action, publish its message without attributes."

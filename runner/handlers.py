@@ -19,7 +19,7 @@ from runner.messages import (
     Tick,
 )
 from runner.notifications import Ignored
-from runner.ports import Bus, Clock, Delivery, Store, Topic, Warehouse
+from runner.ports import Bus, Clock, Delivery, Mapper, Store, Topic, Warehouse
 from runner.records import Reply
 from runner.runtime import Runtime, log
 from runner.state import State, reply_key
@@ -36,10 +36,11 @@ class Runner:
         wait_seconds: float = 420.0,
         own_account: str = "",
         swept_when_idle: bool = False,
+        each: Mapper = map,
     ) -> None:
         patience = min(60.0, wait_seconds)
         self.runtime = Runtime(
-            State(store), bus, warehouse, clock, wait_seconds, patience, swept_when_idle
+            State(store, each), bus, warehouse, clock, wait_seconds, patience, swept_when_idle
         )
         self._own_account = own_account
 

@@ -9,7 +9,8 @@ from runner.ports import JobMissing, JobOptions, JobOutcome, Refused
 from runner.records import Claim, Outcome, Result
 from runner.runtime import Runtime
 
-TOMBSTONE = 'SELECT ERROR("The attempt was stopped before its job started.")'
+STOPPED = "The attempt was stopped before its job started."
+TOMBSTONE = f'SELECT ERROR("{STOPPED}")'
 
 
 class ClaimedJob:
@@ -25,7 +26,7 @@ class ClaimedJob:
         # The log is read after the claim is stored, and a cancel lists claims after it is
         # logged, so at least one of the two sees the other.
         if not self._cancelled() and not self._timed_out():
-            outcome = None if submitted else self._submit()
+            outcome = None if submitted else self._submit(until)
             outcome = outcome or self._wait(min(until, self.claim.deadline))
             if outcome is None and not self._timed_out():
                 return None
@@ -41,7 +42,7 @@ class ClaimedJob:
     def _wait(self, until: float) -> JobOutcome | None:
         return self.warehouse.wait(self.claim.job, max(0, until - self.clock.time()))
 
-    def _submit(self) -> JobOutcome | None:
+    def _submit(self, until: float) -> JobOutcome | None:
         claim, target = self.claim, self.action.target
         try:
             if self.action.kind != "operations" or self.action.has_output:
@@ -50,27 +51,34 @@ class ClaimedJob:
                 self.warehouse.patch(target, claim.script.patch_before)
             self.warehouse.submit(claim.job, claim.script.text, claim.options)
         except Refused as refusal:
-            return self._refused(refusal)
+            # A quota can refuse this delivery and admit its twin, so the id must be taken.
+            outcome = self._take_id() or self._wait(min(until, claim.deadline))
+            if outcome and STOPPED in outcome.error:
+                return JobOutcome(error=str(refusal), error_line=refusal.line)
+            return outcome
         return None
 
     def _stop(self, until: float) -> JobOutcome | None:
-        # A twin may be about to submit. If there is no job yet, one that only fails takes its id.
-        try:
-            self.warehouse.submit(self.claim.job, TOMBSTONE, JobOptions())
-        except Refused as refusal:
-            if outcome := self._refused(refusal):
-                return outcome
+        if outcome := self._take_id():
+            return outcome
         self.warehouse.cancel(self.claim.job)
         return self._wait(until)
 
-    def _refused(self, refusal: Refused) -> JobOutcome | None:
-        """A refusal is the outcome, unless an earlier delivery got the job in."""
+    def _take_id(self) -> JobOutcome | None:
+        """A twin may be about to submit. If there is no job yet, one that only fails gets its id.
+
+        Where even that is refused, the refusal is the outcome, unless a job got in earlier.
+        """
         try:
-            return self.warehouse.wait(self.claim.job, 0)
-        except JobMissing:
-            return JobOutcome(error=str(refusal), error_line=refusal.line)
-        except Refused:
-            return JobOutcome(error=str(refusal), committed_lines=None)
+            self.warehouse.submit(self.claim.job, TOMBSTONE, JobOptions())
+        except Refused as refusal:
+            try:
+                return self.warehouse.wait(self.claim.job, 0)
+            except JobMissing:
+                return JobOutcome(error=str(refusal))
+            except Refused:
+                return JobOutcome(error=str(refusal), committed_lines=None)
+        return None
 
     def _with_metadata(self, outcome: JobOutcome) -> JobOutcome:
         patch = self.claim.script.patch_after

@@ -58,6 +58,8 @@ def from_body(body: dict[str, Any], own_account: str) -> Arrived | None:
 def _object(bucket: object, name: object, generation: object) -> Arrived:
     if not (bucket and name and generation):
         raise Rejected("A Storage notification must name a bucket, an object and a generation.")
+    if str(name).endswith("/"):
+        raise Ignored("A new folder is no arrival.")
     # Duplicates of a notification can have different message ids, but never generations.
     return Arrived(f"gs://{bucket}/{name}", str(generation))
 
@@ -73,7 +75,11 @@ def _table_write(body: dict[str, Any], own_account: str) -> Arrived:
     if write is None or table is None:
         raise Ignored("The audit log entry tells of no change to a table's data.")
     # The statements of a script are child jobs with ids of BigQuery's, known only by their caller.
-    ours = own_account and payload.authentication_info.principal_email == own_account
-    if ours or f"/jobs/{JOB_PREFIX}" in write.job_name:
+    # The prefix is the lesser sign, since another team's runner uses it too.
+    caller = payload.authentication_info.principal_email
+    ours = f"/jobs/{JOB_PREFIX}" in write.job_name
+    if caller and own_account:
+        ours = caller == own_account
+    if ours:
         raise Ignored("The runner's own writes trigger nothing.")
     return Arrived(".".join(table.groups()), write.job_name or entry.insert_id)

@@ -1,6 +1,6 @@
 """All that the handlers know of the world: a store, a bus, a warehouse and a clock."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -142,6 +142,10 @@ class Warehouse(Protocol):
 
     def query(self, sql: str) -> list[dict[str, Any]]:
         """Run a script for a person, and return its last statement's rows as Python values."""
+
+
+# `map`, or a thread pool's where each call crosses a network.
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 class Clock(Protocol):

@@ -17,6 +17,8 @@ class Standing:
     # The attempt that is running or ended last, or else the one that comes next.
     attempt: Attempt
     since: float
+    # How often the wait for a running job has been handed over.
+    hop: int = 0
 
 
 @dataclass
@@ -78,7 +80,8 @@ def _read_traces(state: State, plan: Plan) -> dict[int, _Traces]:
 
 def _tried(state: State, log: Log, attempt: Attempt, traces: _Traces) -> Standing:
     if "result" not in traces.parts:
-        return Standing("running", attempt, traces.latest)
+        hops = sum(part.startswith("hop") for part in traces.parts)
+        return Standing("running", attempt, traces.latest, hops)
     # "trouble" is written before any result but a success, and is listed after it.
     result = state.result(attempt) if "trouble" in traces.parts else None
     if result is None:

@@ -1,17 +1,11 @@
 """Run state as people see it."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
-
 from runner import locks
 from runner.plan import Attempt, Plan
 from runner.progress import Progress, Standing, read_progress
 from runner.records import Claim, Result
 from runner.state import State
 from runner.view import ActionStatus, ActionView, AttemptView, RunView
-
-# `map`, or a thread pool's where each read crosses a network.
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 def outline(state: State, plan: Plan) -> RunView:
@@ -29,9 +23,9 @@ def outline(state: State, plan: Plan) -> RunView:
     )
 
 
-def view_run(state: State, plan: Plan, *, scripts: bool = False, each: Mapper = map) -> RunView:
+def view_run(state: State, plan: Plan, *, scripts: bool = False) -> RunView:
     view, progress = outline(state, plan), read_progress(state, plan)
-    histories = each(lambda found: _history(state, found, scripts), progress.actions.values())
+    histories = state.each(lambda found: _history(state, found, scripts), progress.actions.values())
     actions: dict[str, ActionView] = {}
     for (name, standing), history in zip(progress.actions.items(), histories, strict=True):
         parents = [actions[parent] for parent in plan.run.edges[name]]

@@ -48,7 +48,7 @@ def publish(store: Store, manifest: Manifest) -> str:
 class Manifests:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._recent: Recent[Manifest] = Recent(6)
+        self._recent: Recent[Manifest] = Recent(6, large=True)
 
     def released(self) -> str:
         release: Release | None = self._ledger.read(POINTER, Release)

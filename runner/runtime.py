@@ -40,13 +40,21 @@ class Runtime:
             )
         return plan
 
+    def aged(self, since: float, seconds: float) -> bool:
+        return self.swept_when_idle or self.clock.time() >= since + seconds
+
     def overdue(self, since: float, allowed: float = 0) -> bool:
-        return self.swept_when_idle or self.clock.time() >= since + allowed + self.patience
+        return self.aged(since, allowed + self.patience)
 
     def publish(self, message: Message, **attributes: str) -> None:
         # Subscription filters see attributes only.
         labelled = {"type": messages.type_of(message), **attributes}
         self.bus.publish(messages.topic_of(message), [Envelope(messages.encode(message), labelled)])
+
+    def hand_over(self, attempt: Attempt, hop: int) -> None:
+        """Ask for the wait for a submitted job to go on."""
+        message = RunAction(attempt.plan.run.id, attempt.action)
+        self.publish(message, attempt=str(attempt.number), hop=str(hop))
 
     def dispatch(self, attempts: Iterable[Attempt]) -> None:
         """Ask for attempts to be taken up. The number tells this from a person's retry."""

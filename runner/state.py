@@ -7,7 +7,7 @@ from runner.cache import Recent
 from runner.ledger import Ledger
 from runner.messages import Rejected, digest
 from runner.plan import RUN_ID, Attempt, Plan, run_folder
-from runner.ports import Store
+from runner.ports import Mapper, Store
 from runner.records import Cancelled, Entry, Reply, Result, Retried, Run, Settled
 from runner.releases import Manifests
 
@@ -73,10 +73,11 @@ class Log(NamedTuple):
 
 
 class State(Ledger):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, each: Mapper = map) -> None:
         super().__init__(store)
+        self.each = each
         self.manifests = Manifests(self)
-        self._plans: Recent[Plan] = Recent(32)
+        self._plans: Recent[Plan] = Recent(32, large=True)
 
     def find_plan(self, run_id: str) -> Plan | None:
         def load() -> Plan | None:

@@ -46,7 +46,12 @@ def _tend(runtime: Runtime, run_id: str, positions: list[int]) -> None:
         cancelled = progress.log.cancelled
         stalled = [found for found in progress.movable if cancelled or _is_stalled(runtime, found)]
         stalled.sort(key=lambda standing: standing.since)
-        runtime.dispatch(standing.attempt for standing in stalled[:MOST_RESUMED])
+        resumed = stalled[:MOST_RESUMED]
+        runtime.dispatch(standing.attempt for standing in resumed if not standing.hop)
+        # From an earlier hop nobody could hand over, and each sweep would add one more waiter.
+        for standing in resumed:
+            if standing.hop:
+                runtime.hand_over(standing.attempt, standing.hop)
 
 
 def _is_stalled(runtime: Runtime, standing: Standing) -> bool:

@@ -63,7 +63,8 @@ def advance(runtime: Runtime, queue: str, may_skip: bool = True) -> None:
                 return
             _serve(runtime, turn)
         busy = turn if turn and state.log(state.plan(turn.request.run)).outcome is None else None
-        if busy and not may_skip:
+        # Cloud Storage takes one write a second to an object, and a burst would bring more.
+        if busy and not (may_skip and (not busy.skipped or runtime.aged(busy.at, 2))):
             return
         signals = _next_signals(state, queue)
         if not signals or (busy and not signals[0].skip_overlap):
@@ -86,16 +87,17 @@ def _is_served(state: State, turn: Turn) -> bool:
 
 
 def _serve(runtime: Runtime, turn: Turn) -> None:
-    request = turn.request
-    for signal in turn.signals:
-        runtime.state.create(_receipt_key(signal), Receipt(run=request.run, skipped=turn.skipped))
+    state, request = runtime.state, turn.request
+    served = Receipt(run=request.run, skipped=turn.skipped)
+    list(state.each(lambda signal: state.create(_receipt_key(signal), served), turn.signals[:-1]))
+    # The last receipt stands for them all.
+    state.create(_receipt_key(turn.signals[-1]), served)
     if turn.skipped:
         text = f"Skipped a run of {request.workflow}, because {request.run} is still going."
         log(logging.WARNING, text, event="run_skipped", run=request.run)
     else:
         runs.start(runtime, request)
-    for signal in turn.signals:
-        runtime.state.store.delete(WAITING + signal)
+    list(state.each(lambda signal: state.store.delete(WAITING + signal), turn.signals))
 
 
 def is_due(state: State, signal: str) -> bool:
@@ -106,7 +108,8 @@ def is_due(state: State, signal: str) -> bool:
 
 
 def _waiting(state: State, queue: str) -> list[Signal]:
-    found = (state.fact(listed.key, Signal) for listed in state.store.list(f"{WAITING}{queue}/"))
+    listing = state.store.list(f"{WAITING}{queue}/")
+    found = state.each(lambda listed: state.fact(listed.key, Signal), listing)
     return sorted(filter(None, found), key=lambda signal: signal.at)
 
 
@@ -117,10 +120,12 @@ def _next_signals(state: State, queue: str) -> list[Signal]:
 
 
 def _unserved(state: State, signals: list[Signal]) -> Iterable[Signal]:
-    for signal in signals:
-        if receipt(state, signal.id) is None:
+    receipts = state.each(lambda signal: receipt(state, signal.id), signals)
+    for signal, served in zip(signals, receipts, strict=True):
+        if served is None:
             yield signal
-        else:
+        # Until its run is open, the signal is all that brings the sweep to this workflow.
+        elif state.find_plan(served.run):
             state.store.delete(WAITING + signal.id)
 
 

@@ -13,7 +13,6 @@ from runner.plan import Plan
 from runner.progress import read_progress
 from runner.records import Reply
 
-POLL_SECONDS = 0.2
 # Covers a cold start, a compile and a few redeliveries.
 REPLY_SECONDS = 300
 INTERRUPTED = 130
@@ -67,7 +66,7 @@ def _reply(site: Site, message_id: str) -> Reply:
 
 
 def _run_of_signal(site: Site, screen: Screen, signal: str) -> str:
-    told = False
+    told, since = False, time.monotonic()
     while True:
         # In this order, because a signal gets its receipt before it leaves the queue.
         due = workflows.is_due(site.state, signal)
@@ -83,7 +82,7 @@ def _run_of_signal(site: Site, screen: Screen, signal: str) -> str:
         if not (receipt or told):
             screen.say("Queued behind the workflow's current run.")
             told = True
-        site.work(POLL_SECONDS)
+        site.work(site.poll_seconds(time.monotonic() - since))
 
 
 def _see_out(site: Site, screen: Screen, plans: list[Plan], since: float) -> None:
@@ -95,6 +94,7 @@ def _see_out(site: Site, screen: Screen, plans: list[Plan], since: float) -> Non
 def watch(site: Site, screen: Screen, plan: Plan, since: float, driving: bool = False) -> None:
     """Show a run until it ends, or until nothing is left to move it on."""
     nudged: set[tuple[str, int]] = set()
+    watched_since = time.monotonic()
     with Live(screen, site.state, plan, since) as live:
         while True:
             began = time.thread_time()
@@ -103,7 +103,8 @@ def watch(site: Site, screen: Screen, plan: Plan, since: float, driving: bool = 
             if progress.log.outcome or not site.is_attended():
                 return
             # Looking at a large run must not take the time that running it needs.
-            pause = max(POLL_SECONDS, 20 * (time.thread_time() - began))
+            pause = site.poll_seconds(time.monotonic() - watched_since)
+            pause = max(pause, 20 * (time.thread_time() - began))
             if not driving:
                 time.sleep(pause)
                 continue

@@ -30,6 +30,7 @@ from runner.state import State
 from runner.view import RunView
 
 LOCK_WAIT_SECONDS = 30
+POLL_SECONDS = 0.2
 # Here the summary tells what the handlers log.
 logger.addHandler(logging.NullHandler())
 
@@ -90,6 +91,10 @@ class Site(ExitStack, ABC):
     def cancel(self, run: str) -> None:
         self.send(Cancel(run))
 
+    def poll_seconds(self, waited: float) -> float:
+        """How long to leave a run between two looks at it."""
+        return POLL_SECONDS
+
     def can_query(self) -> bool:
         """Tell whether the warehouse answers without a wait for another process."""
         return True
@@ -112,10 +117,11 @@ class CloudSite(Site):
         from runner.gcp.deployment import connect
 
         super().__init__(place, *connect(environment.cloud))
+        self.state.each = self.enter_context(ThreadPoolExecutor(8)).map
 
-    def view(self, plan: Plan, scripts: bool = False) -> RunView:
-        with ThreadPoolExecutor(8) as pool:
-            return reading.view_run(self.state, plan, scripts=scripts, each=pool.map)
+    def poll_seconds(self, waited: float) -> float:
+        # Each look is a listing that is paid for.
+        return min(5, max(POLL_SECONDS, waited / 20))
 
     def work(self, seconds: float) -> bool:
         time.sleep(seconds)

@@ -8,6 +8,7 @@ from greenlet import getcurrent
 from runner.ports import Unavailable
 
 FUNCTION_TIMEOUT = 540
+MOST_CALLS = 200_000
 
 
 class Killed(BaseException):
@@ -51,9 +52,12 @@ class Network:
     def __init__(self, timeline, rng, weather):
         self.timeline, self.rng, self.weather = timeline, rng, weather
         self._faults = weather.kill + weather.unavailable
+        self._calls = 0
 
     def call(self, effect, *, changes=False):
         invocation, rng = getcurrent().invocation, self.rng
+        self._calls += 1
+        assert self._calls < MOST_CALLS, "6: the handlers never come to rest"
         self._travel(invocation)
         if rng.random() >= self._faults:
             return effect()

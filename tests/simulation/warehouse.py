@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from runner.metadata import Column, Table
-from runner.ports import JobMissing, JobOutcome
+from runner.ports import JobMissing, JobOutcome, Refused
 
 COLUMNS = (Column("k", "INT64"), Column("v", "INT64"))
 # Read from the text, so that the record owes nothing to what the script says of itself.
@@ -49,7 +49,9 @@ class RecordingWarehouse:
         return COLUMNS
 
     def ensure_dataset(self, target, location):
-        pass
+        # A quota, or a grant that is still spreading, can refuse one twin and admit the other.
+        if self._rng.random() < self._failing / 8:
+            raise Refused("Quota exceeded.")
 
     def patch(self, target, patch):
         pass
@@ -78,7 +80,9 @@ class RecordingWarehouse:
         if job is None:
             raise JobMissing(ref.id)
         while job.outcome is None and self._timeline.now < until:
-            self._timeline.sleep(min(job.ends, until, self._timeline.now + 100) - self._timeline.now)
+            self._timeline.sleep(
+                min(job.ends, until, self._timeline.now + 100) - self._timeline.now
+            )
         return job.outcome
 
     def cancel(self, ref):

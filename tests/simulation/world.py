@@ -48,6 +48,7 @@ class World:
         self.warehouse = RecordingWarehouse(self.timeline, rng)
         self.state = State(self.store)
         self.posted = []
+        self._stirred_at = 0
         self._network = Network(self.timeline, rng, self.weather)
         self._instances = [self._cold_instance() for _ in range(INSTANCES)]
 
@@ -78,14 +79,16 @@ class World:
         topic = "actions" if body["type"] == "run_action" else "triggers"
         self.post(topic, Envelope(json.dumps(body).encode()))
 
-    def _sweep_while_active(self, quiet_minutes=0):
-        running = any(self.store.list("active/runs/"))
+    def _sweep_while_active(self):
         # A signal may wait for ever, for the rest of its `when_all`, so its sweeps must end.
-        if running or (any(self.store.list("active/signals/")) and quiet_minutes < 6):
+        waiting = self.timeline.now < self._stirred_at + 900 and self._any("active/signals/")
+        if waiting or self._any("active/runs/"):
             self._send({"type": "sweep"})
-            quiet_minutes = 0 if running else quiet_minutes + 1
         if not self.timeline.idle:
-            self.timeline.after(60, lambda: self._sweep_while_active(quiet_minutes))
+            self.timeline.after(60, self._sweep_while_active)
+
+    def _any(self, prefix):
+        return any(self.store.list(prefix))
 
     def _deliver_soon(self, message):
         rng = self.rng
@@ -97,6 +100,8 @@ class World:
     def _deliver(self, message):
         invocation = Invocation(message.delivery.message_id, message.topic, self.timeline.now)
         getcurrent().invocation = invocation
+        if message.body["type"] != "sweep":
+            self._stirred_at = invocation.began
         instance = self.rng.randrange(INSTANCES)
         try:
             self._instances[instance].handle(message.topic, message.delivery)
