@@ -42,9 +42,9 @@ class BigQueryWarehouse:
         resource = self._get_table(target)
         return None if resource is None else tables.read_table(resource)
 
-    def describe_query(self, sql: str) -> tuple[Column, ...]:
+    def describe_query(self, sql: str, options: JobOptions | None = None) -> tuple[Column, ...]:
         # A dry run gives no columns for a script, and fails on its temporary tables.
-        schema = self._dry_run(sql).schema if ";" not in sql else self._run(sql).schema
+        schema = self._dry_run(sql).schema if ";" not in sql else self._run(sql, options).schema
         return tables.read_columns(field.to_api_repr() for field in schema or ())
 
     def estimate(self, sql: str) -> int:
@@ -209,11 +209,11 @@ class BigQueryWarehouse:
                 sql, config, retry=RETRY, timeout=DRY_RUN_SECONDS, job_retry=None
             )
 
-    def _run(self, sql: str) -> bigquery.table.RowIterator:
+    def _run(self, sql: str, options: JobOptions | None = None) -> bigquery.table.RowIterator:
         """Run a script to its end. Its id is not the runner's, so its writes count as arrivals."""
         job = JobRef(f"query_{uuid.uuid4().hex}", self._project, self._location)
         try:
-            self.submit(job, sql, JobOptions())
+            self.submit(job, sql, options or JobOptions())
             while (outcome := self.wait(job, POLL_SECONDS)) is None:
                 pass
         except KeyboardInterrupt:

@@ -268,3 +268,8 @@ def test_a_publish_whose_reply_is_lost_is_still_one_message(relay, cloud, monkey
     first, second = (read_push(call.body) for call in function.calls)
     assert first == second
     assert first.message_id == sent
+
+
+def test_a_script_that_runs_to_be_described_keeps_to_the_byte_cap(warehouse, bigquery_proxy):
+    warehouse.describe_query("DECLARE x INT64; SELECT x LIMIT 0", JobOptions(max_bytes_billed=5))
+    assert bigquery_proxy.calls[0].json()["configuration"]["query"]["maximumBytesBilled"] == "5"

@@ -10,8 +10,13 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import requests
+import yaml
+from msgspec.structs import asdict
 
 from infra.function.build import build
+from runner.gcp.names import bucket_name
+from runner.gcp.store import BucketStore
+from runner.plan import run_folder
 from tests.servers import google_cloud
 from tests.servers.processes import Server, wait_until
 from tests.servers.proxy import Reply, Stub, error_reply
@@ -73,10 +78,14 @@ class Function(Server):
         *lines, _unfinished = self.log.read_text().split("\n")
         return list(map(json.loads, lines))
 
+    def parent(self):
+        """Linux's folder on gunicorn's first process."""
+        return Path(f"/proc/{self.process.pid}")
+
     def worker(self):
-        """Linux's folder on the process that handles the requests."""
-        pid = self.process.pid
-        return Path("/proc", Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+        """The same for its child, which handles the requests."""
+        children = self.parent() / f"task/{self.process.pid}/children"
+        return Path("/proc", children.read_text().split()[0])
 
 
 class Deployment(ExitStack):
@@ -111,10 +120,22 @@ class Deployment(ExitStack):
     def function(self, name):
         return next(function for function in self.functions if function.name == name)
 
-    def environment(self):
-        """What sqlxflow.yaml says of this deployment."""
-        cloud = {key: getattr(self.cloud, key) for key in ("project", "region", "name")}
-        return {"project": BIGQUERY_PROJECT, "cloud": cloud}
+    def point_clients(self, monkeypatch):
+        for variable, address in self.emulators.items():
+            monkeypatch.setenv(variable, address)
+
+    def publish(self, project, bigquery_project=None, **settings):
+        """Make this a project's environment `prod`, and release the project to it."""
+        name = make_prod(project.root, self.cloud, bigquery_project, **settings)
+        project.cli("publish", "--on", "cloud", "--env", "prod")
+        return name
+
+    def store(self):
+        return BucketStore(self.cloud.project, bucket_name(self.cloud))
+
+    def keys(self, run):
+        """The names of a run's objects in the bucket."""
+        return [listed.key for listed in self.store().list(run_folder(run))]
 
     def entries(self, **fields):
         return _having(fields, (entry for f in self.functions for entry in f.entries()))
@@ -131,6 +152,16 @@ class Deployment(ExitStack):
             for function in self.functions:
                 error.add_note(function.log.read_text()[-3000:] + function.errors.read_text())
             raise
+
+
+def make_prod(root, cloud, bigquery_project=None, **settings):
+    """Give a project the environment `prod`, by default with tables that no other test shares."""
+    path = root / "sqlxflow.yaml"
+    present = yaml.safe_load(path.read_text()) if path.exists() else {}
+    prod = {"project": bigquery_project or f"data-{uuid.uuid4().hex[:8]}"}
+    prod |= {"cloud": asdict(cloud)} if cloud else {}
+    path.write_text(yaml.safe_dump(present | settings | {"environments": {"prod": prod}}))
+    return prod["project"]
 
 
 def _having(fields, objects):

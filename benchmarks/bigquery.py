@@ -1,0 +1,159 @@
+"""Time `run --on bigquery` beside a plain client loop, and weigh the actions function.
+
+Usage: python -m benchmarks.bigquery [--rounds N] [--scale FRACTION]
+
+Both sides are whole processes that send the same scripts to one BigQuery test server, from
+empty datasets. That server ends a job in milliseconds, so every cost of ours shows in full.
+Needs Linux, and `python -m tests.servers.install`.
+"""
+
+import argparse
+import json
+import os
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.projects import write_project
+from runner import reading
+from runner.gcp.warehouse import BigQueryWarehouse
+from runner.local.store import FolderStore
+from runner.state import State
+from tests.servers import google_cloud
+from tests.servers.deployment import Deployment, make_prod
+from tests.servers.processes import wait_until
+from tests.servers.proxy import Proxy
+from tests.servers.relay import Relay
+
+SHAPES = {"chain": 100, "fan": 200, "layers": 200}
+PROJECT = "bench-project"
+DATASETS = ("bench", "bench_assertions")
+JOBS = 8
+SQLXFLOW = Path(sys.executable).with_name("sqlxflow")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
+def cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def timed(command: list[object], env: dict[str, str]) -> Cost:
+    began, cpu = time.perf_counter(), cpu_of_children()
+    done = subprocess.run(list(map(str, command)), env=os.environ | env, capture_output=True)
+    if done.returncode:
+        sys.exit((done.stdout + done.stderr).decode())
+    return Cost(time.perf_counter() - began, cpu_of_children() - cpu)
+
+
+class Contest:
+    """One project, and the two ways to build it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._warehouse = root, BigQueryWarehouse(PROJECT, "US")
+
+    def ours(self, url: str) -> Cost:
+        command = [SQLXFLOW, "run", self._root, "--on", "bigquery", "--jobs", JOBS]
+        return timed(command, {"BIGQUERY_EMULATOR_HOST": url})
+
+    def loop(self, url: str) -> Cost:
+        """Replay the scripts of our last run."""
+        state = State(FolderStore(self._root / ".sqlxflow/bigquery/state"))
+        plan = next(state.history())
+        actions = reading.view_run(state, plan, scripts=True).actions
+        work = {
+            "server": url,
+            "project": PROJECT,
+            "jobs": JOBS,
+            "datasets": sorted({name.split(".")[1] for name in plan.run.edges}),
+            "edges": plan.run.edges,
+            "scripts": {action.name: action.history[-1].script for action in actions},
+        }
+        (self._root / "work.json").write_text(json.dumps(work))
+        script = Path(__file__).with_name("plain_loop.py")
+        return timed([sys.executable, "-P", script, self._root / "work.json"], {})
+
+    def round(self, url: str) -> list[Cost]:
+        return [self.from_nothing(side, url) for side in (self.ours, self.loop)]
+
+    def from_nothing(self, side, url: str) -> Cost:
+        for dataset in DATASETS:
+            self._warehouse.query(f"DROP SCHEMA IF EXISTS {dataset} CASCADE")
+        return side(url)
+
+
+def compare(folder: Path, shape: str, size: int, rounds: int, server) -> None:
+    write_project(shape, size, folder / shape)
+    contest, calls = Contest(folder / shape), []
+    # Counting the calls warms the server up too.
+    for side in (contest.ours, contest.loop):
+        with Proxy(server) as proxy:
+            contest.from_nothing(side, proxy.url)
+        calls.append(len(proxy.calls))
+    costs = [contest.round(server.url) for _ in range(rounds)]
+    ours, loop = (Cost(*map(median, zip(*side, strict=True))) for side in zip(*costs, strict=True))
+    print(
+        f"| {shape} {size} | {ours.seconds:.2f} | {loop.seconds:.2f} "
+        f"| {ours.seconds / loop.seconds:.2f} | {ours.cpu_seconds:.2f} / {loop.cpu_seconds:.2f} "
+        f"| {calls[0]} / {calls[1]} |",
+        flush=True,
+    )
+
+
+def peak_mib(process: Path) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())[0]) / 1024
+
+
+def weigh_function(folder: Path, size: int, rounds: int, bigquery) -> None:
+    with (
+        google_cloud.storage_server(folder) as storage,
+        Relay() as relay,
+        Deployment(folder, storage, relay, bigquery) as deployment,
+    ):
+        function, starts = deployment.function("actions"), []
+        for _ in range(rounds):
+            function.kill()
+            began = time.perf_counter()
+            function.start()
+            wait_until(function.listens)
+            function.push(b'{"type": "run_action", "run": "none", "action": "none"}')
+            starts.append(time.perf_counter() - began)
+        make_prod(folder / "layers", deployment.cloud)
+        for command in ("publish", "run"):
+            flags = ["--on", "cloud", "--env", "prod", "--project-dir", folder / "layers"]
+            timed([SQLXFLOW, command, *flags], deployment.emulators)
+        worker, parent = peak_mib(function.worker()), peak_mib(function.parent())
+    print(f"\nThe actions function answers its first message {median(starts):.2f} s after launch.")
+    print(
+        f"Its peak memory over layers {size} is at most {worker + parent:.0f} MiB (target: 256): "
+        f"{worker:.0f} in the worker and {parent:.0f}, mostly shared with it, in its parent."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the projects")
+    options = parser.parse_args()
+    sizes = {shape: max(3, round(size * options.scale)) for shape, size in SHAPES.items()}
+    with tempfile.TemporaryDirectory() as name, google_cloud.BigQueryServer(Path(name)) as server:
+        os.environ |= {"BIGQUERY_EMULATOR_HOST": server.url, "NO_GCE_CHECK": "true"}
+        print("| project | sqlxflow, s | loop, s | ratio (target: 1.25) | CPU, s | API calls |")
+        print("| --- | --: | --: | --: | --: | --: |")
+        for shape, size in sizes.items():
+            compare(Path(name), shape, size, options.rounds, server)
+        weigh_function(Path(name), sizes["layers"], options.rounds, server)
+
+
+if __name__ == "__main__":
+    main()
