@@ -79,7 +79,7 @@ def _draft(
                 later.notices.append("The table is protected, so the full refresh only updates it.")
             _update(later, old, warehouse)
             return later
-        create.create(draft, old, label, repeatable=incremental.is_repeatable(later))
+        create.create(draft, old, label, next_try=later)
     elif old and not full_refresh and create.is_unchanged(draft, old) and _works(action, warehouse):
         create.keep(draft, old)
     else:

@@ -2,10 +2,12 @@
 
 import hashlib
 
+from compiler.checks import identifier
 from compiler.manifest import Target
 from runner.metadata import Table
 from runner.sql import options
 from runner.sql.draft import Draft, Piece, at_line
+from runner.sql.incremental import is_repeatable
 from runner.sql.partitions import same_clustering, same_partitioning
 from runner.sql.tokens import configured, quoted, tokenize
 
@@ -15,8 +17,8 @@ _ALTERABLE = frozenset(
 )
 
 
-def create(draft: Draft, old: Table | None, label: str, repeatable: bool = True) -> None:
-    """`repeatable` is False when the next try would find the table and add to it."""
+def create(draft: Draft, old: Table | None, label: str, next_try: Draft | None = None) -> None:
+    """`next_try` is the incremental update that a retry would run once the table is there."""
     action, kind = draft.action, _kind(draft)
     if old and old.kind not in _KEYWORDS:
         raise draft.refusal(
@@ -28,13 +30,15 @@ def create(draft: Draft, old: Table | None, label: str, repeatable: bool = True)
         draft.effect = "create"
     draft.patch_after = options.patch_for_new(action, old)
     with draft.between_operations():
-        repeatable &= not draft.history.has_read(draft.table)
+        repeatable = not draft.history.has_read(draft.table)
+        if next_try:
+            repeatable &= is_repeatable(next_try)
         if old is None or _fits(draft, old):
             definition = definition_of(draft, action.target)
             draft.write(*definition, line=draft.query.line, repeatable=repeatable)
         else:
             _swap(draft, old, label, repeatable)
-        if repeatable and kind == "table":
+        if kind == "table" and not next_try:
             draft.history.empties(draft.table)
 
 
@@ -60,14 +64,16 @@ def keep(draft: Draft, old: Table) -> None:
 
 def definition_of(draft: Draft, target: Target) -> list[Piece]:
     action, kind = draft.action, _kind(draft)
-    clauses = {"additionalOptions": options.options_clause(options.stated_options(action))}
+    clauses = {}
     if kind != "view":
+        partitioning = configured(action.partition_by)
         clustering = ", ".join(map(configured, action.cluster_by))
-        clauses = {
-            "partitionBy": action.partition_by
-            and f"PARTITION BY {configured(action.partition_by)}",
-            "clusterBy": clustering and f"CLUSTER BY {clustering}",
-        } | clauses
+        clauses["partitionBy"] = partitioning and f"PARTITION BY {partitioning}"
+        clauses["clusterBy"] = clustering and f"CLUSTER BY {clustering}"
+    if action.iceberg:
+        name = action.iceberg.connection
+        clauses["iceberg"] = f"WITH CONNECTION {name if name == 'DEFAULT' else identifier(name)}"
+    clauses["additionalOptions"] = options.options_clause(options.stated_options(action))
     head = f"CREATE OR REPLACE {_KEYWORDS[kind]} {target.sql}"
     middle = [at_line(text, draft.line_of(key)) for key, text in clauses.items() if text]
     return [*([head, *middle, "AS"] if middle else [f"{head} AS"]), draft.query.sql]
@@ -92,6 +98,9 @@ def _swap(draft: Draft, old: Table, label: str, repeatable: bool) -> None:
     digest = hashlib.sha256(f"{target}\n{label}".encode()).hexdigest()[:12]
     new = Target(target.database, target.schema, f"sqlxflow_new_{digest}")
     drop_old = f"DROP {_KEYWORDS[old.kind]} {target.sql}"
+    if draft.action.iceberg:
+        reason = "an Iceberg table cannot be built beside the old one"
+        raise draft.refusal(f"Drop {target} first: its type or layout has changed, and {reason}.")
     if kind != "table" and draft.history.has_read(draft.table):
         raise draft.refusal(f"The view would replace {target}, which it reads.", line)
     draft.write(*definition_of(draft, new), line=line)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from compiler.checks import literal
 from compiler.errors import Diagnostic
 from compiler.manifest import Action, Manifest, Sql, Statements
 from runner.metadata import MetadataPatch
@@ -55,6 +56,7 @@ class Draft:
         self.patch_after: MetadataPatch | None = None
         # The statement that a dry run checks, where that is more than the query.
         self.trial: Sql | None = None
+        self._reservation = action.reservation or manifest.project_config.get("defaultReservation")
         self._source = manifest.sources.get(action.file, "")
         self._written: list[Sql] = []
         self._rows = 0
@@ -118,6 +120,8 @@ class Draft:
     @contextmanager
     def between_operations(self) -> Iterator[None]:
         """Put the user's pre-operations and post-operations around what is written inside."""
+        if self._reservation:
+            self.write(f"SET @@reservation = {literal(self._reservation)}")
         self._operate(self.before)
         if self._body:
             self.history.reads(self.query.tokens)

@@ -15,7 +15,7 @@ from runner.sql.schema_change import SchemaChange
 from runner.sql.tokens import configured, quoted, tokenize
 
 _STAGED = "sqlxflow_rows"
-_WAY_OUT = "Nothing was written. check_merges: false in sqlxflow.yaml turns this check off."
+_WAY_OUT = "No row was loaded. check_merges: false in sqlxflow.yaml turns this check off."
 
 
 def strategy(action: Action) -> str:

@@ -17,6 +17,9 @@ def stated_options(action: Action) -> dict[str, str]:
         action.partition_expiration_days if partitioned else 0,
         action.require_partition_filter and partitioned,
     )
+    if action.iceberg:
+        options |= {"file_format": "'PARQUET'", "table_format": "'ICEBERG'"}
+        options["storage_uri"] = literal(action.iceberg.storage_uri)
     return options | {name.lower(): sql for name, sql in action.additional_options.items()}
 
 

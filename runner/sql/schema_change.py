@@ -132,6 +132,8 @@ class SchemaChange:
             ]
             if len(path) > 1 and action.protected:
                 reasons.append("that would rewrite the table, which is protected")
+            if len(path) > 1 and action.iceberg:
+                reasons.append("that would rewrite an Iceberg table")
             if len(path) > 1 and partitioning and not partitioning.column:
                 reasons.append("that would rewrite the table, and lose its ingestion times")
             if reasons:
