@@ -38,9 +38,10 @@ from runner.local.warehouse.dialect.types import (
     from_column,
     from_duckdb,
     from_syntax,
+    quote,
     to_column,
 )
-from runner.local.warehouse.dialect.values import Value, quote, text
+from runner.local.warehouse.dialect.values import Value, text
 
 __all__ = [
     "Catalog",

@@ -38,7 +38,9 @@ class Type(NamedTuple):
         """The names of a struct's fields in DuckDB, which wants each named, and once."""
         keys: dict[str, str] = {}
         for number, field in enumerate(self.fields, 1):
-            key = field.name if field.name and field.name.lower() not in keys else f"_field_{number}"
+            key = (
+                field.name if field.name and field.name.lower() not in keys else f"_field_{number}"
+            )
             keys[key.lower()] = key
         return list(keys.values())
 

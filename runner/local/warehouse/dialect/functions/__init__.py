@@ -1,0 +1,17 @@
+"""The built-in functions and operators whose answers are BigQuery's. There are no others."""
+
+from runner.local.warehouse.dialect.functions import (  # noqa: F401
+    arrays,
+    conditionals,
+    json,
+    numbers,
+    patterns,
+    printing,
+    strings,
+    time_formats,
+    times,
+)
+from runner.local.warehouse.dialect.functions.aggregates import AGGREGATES, Clauses, apply_aggregate
+from runner.local.warehouse.dialect.functions.signatures import PART, SCALARS, apply
+
+__all__ = ["AGGREGATES", "PART", "SCALARS", "Clauses", "apply", "apply_aggregate"]

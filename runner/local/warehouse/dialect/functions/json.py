@@ -1,0 +1,227 @@
+"""JSON, held as text with no spaces and with sorted keys, as BigQuery writes it."""
+
+import re
+
+from runner.local.warehouse.dialect import zones
+from runner.local.warehouse.dialect.casts import cast, safely
+from runner.local.warehouse.dialect.errors import Invalid, Unsupported
+from runner.local.warehouse.dialect.functions.signatures import function, template
+from runner.local.warehouse.dialect.literals import constant
+from runner.local.warehouse.dialect.types import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    JSON,
+    NUMERIC,
+    STRING,
+    TIMESTAMP,
+    Type,
+    array_of,
+)
+from runner.local.warehouse.dialect.values import Value, fail, fill, share, text, transform
+
+_STEP = re.compile(r"""\."((?:[^"\\]|\\.)*)"|\['((?:[^'\\]|\\.)*)'\]|\[(\d+)\]|\.([^.\[\]"*]+)""")
+# Everything up to the next number outside a string, and that number.
+_NEXT_NUMBER = text(r'((?:"(?:[^"\\]|\\.)*"|[^"\d-])*)(-?\d[\d.eE+-]*)')
+_SCALAR = "json_type($0) NOT IN ('OBJECT', 'ARRAY')"
+_NUMBER = "json_type($0) IN ('BIGINT', 'UBIGINT', 'DOUBLE')"
+_TEXT = "json_extract_string($0, '$')"
+
+
+def _path(path: Value | None) -> str:
+    """Return a JSONPath in DuckDB's spelling, without its `$`."""
+    written = path.required("a JSONPath") if path else "$"
+    if not written.startswith("$"):
+        raise Invalid(f"JSONPath must start with '$': {written}")
+    steps = written[1:].removesuffix(".")
+    if _STEP.sub("", steps):
+        raise Unsupported(f"the JSONPath {written}")
+
+    def respell(step: re.Match[str]) -> str:
+        key = step[1] or step[2] or step[4] or ""
+        return f"[{step[3]}]" if step[3] else '."' + re.sub(r'(?<!\\)"', r'\\"', key) + '"'
+
+    return _STEP.sub(respell, steps)
+
+
+def _find(document: Value, path: Value | None) -> Value:
+    """Text that is not JSON has nothing at any path."""
+    sql = (
+        "json_extract($0, $1)"
+        if document.type == JSON
+        else "json_extract(TRY_CAST($0 AS JSON), $1)"
+    )
+    return fill(JSON, sql, document, constant("$" + _path(path), STRING))
+
+
+def _find_as_written(document: Value, path: Value | None) -> Value:
+    """Find with every number turned to a string, since DuckDB would read 1.50 as 1.5."""
+    if document.type == JSON:
+        return _find(document, path)
+    # The last 0 gives the text after the last number a match of its own.
+    quoted = rf"""regexp_replace('[' || $0 || ',0]', {_NEXT_NUMBER}, '\1"\2"', 'g')"""
+    sql = f"json_extract(TRY_CAST({quoted} AS JSON), $1)"
+    return fill(JSON, sql, document, constant("$[0]" + _path(path), STRING))
+
+
+def _as_given(found: Value, document: Value) -> Value:
+    return found if document.type == JSON else fill(STRING, "CAST($0 AS VARCHAR)", found)
+
+
+def _elements(found: Value) -> Value:
+    sql = "CASE WHEN json_type($0) = 'ARRAY' THEN json_extract($0, '$[*]') END"
+    return fill(array_of(JSON), sql, found)
+
+
+@function("JSON_VALUE JSON_EXTRACT_SCALAR", "STRING, STRING?", "JSON, STRING?")
+def _value(document: Value, path: Value | None = None) -> Value:
+    return fill(STRING, f"CASE WHEN {_SCALAR} THEN {_TEXT} END", _find_as_written(document, path))
+
+
+@function("JSON_QUERY JSON_EXTRACT", "STRING, STRING", "JSON, STRING")
+def _query(document: Value, path: Value) -> Value:
+    found = _as_given(_find(document, path), document)
+    return found if found.type == JSON else fill(STRING, "nullif($0, 'null')", found)
+
+
+@function("JSON_QUERY_ARRAY JSON_EXTRACT_ARRAY", "STRING, STRING?", "JSON, STRING?")
+def _query_array(document: Value, path: Value | None = None) -> Value:
+    return transform(_elements(_find(document, path)), lambda item: _as_given(item, document))
+
+
+@function("JSON_VALUE_ARRAY JSON_EXTRACT_STRING_ARRAY", "STRING, STRING?", "JSON, STRING?")
+def _value_array(document: Value, path: Value | None = None) -> Value:
+    return fill(
+        array_of(STRING),
+        f"CASE WHEN len(list_filter($0, lambda item: NOT {_SCALAR.replace('$0', 'item')})) = 0"
+        f" THEN list_transform($0, lambda item: {_TEXT.replace('$0', 'item')}) END",
+        _elements(_find_as_written(document, path)),
+    )
+
+
+template("[]", "JSON, STRING -> T", "json_extract($0, '$.' || CAST(to_json($1) AS VARCHAR))")
+template("[]", "JSON, INT64 -> T", "CASE WHEN $1 >= 0 THEN json_extract($0, '$[' || $1 || ']') END")
+template(
+    "PARSE_JSON",
+    "STRING -> JSON",
+    f"CASE WHEN NOT json_valid($0) THEN {fail('Invalid input to PARSE_JSON: ', '$0')}"
+    " ELSE CAST(json_normalize($0) AS JSON) END",
+)
+template(
+    "JSON_TYPE",
+    "JSON -> STRING",
+    f"CASE WHEN {_NUMBER} THEN 'number' ELSE replace(lower(json_type($0)), 'varchar', 'string') END",
+)
+
+
+def _strict(type_: Type, test: str, noun: str) -> None:
+    template(
+        type_.name,
+        f"JSON -> {type_}",
+        f"CASE WHEN {test} THEN CAST({_TEXT} AS {type_.duckdb})"
+        f" WHEN $0 IS NOT NULL THEN {fail(f'The provided JSON input is not {noun}')} END",
+    )
+
+
+_strict(STRING, "json_type($0) = 'VARCHAR'", "a string")
+_strict(BOOL, "json_type($0) = 'BOOLEAN'", "a boolean")
+_strict(FLOAT64, _NUMBER, "a number")
+_strict(INT64, f"{_NUMBER} AND TRY_CAST({_TEXT} AS DOUBLE) % 1 = 0", "an integer")
+function("LAX_STRING", "JSON")(_value)
+template(
+    "LAX_BOOL",
+    "JSON -> BOOL",
+    f"CASE WHEN {_NUMBER} THEN CAST({_TEXT} AS DOUBLE) <> 0"
+    f" WHEN lower({_TEXT}) IN ('true', 'false') THEN lower({_TEXT}) = 'true' END",
+)
+
+
+@function("LAX_FLOAT64", "JSON")
+def _lax_float(document: Value) -> Value:
+    return safely([_value(document)], lambda written: cast(written, FLOAT64))
+
+
+@function("LAX_INT64", "JSON")
+def _lax_integer(document: Value) -> Value:
+    number = safely([_value(document)], lambda written: cast(cast(written, NUMERIC), INT64))
+    sql = f"CASE WHEN json_type($0) = 'BOOLEAN' THEN CAST({_TEXT} = 'true' AS BIGINT) ELSE $1 END"
+    return fill(INT64, sql, document, number)
+
+
+@function("TO_JSON_STRING", "ANY, BOOL?")
+def _write(value: Value, pretty: Value | None = None) -> Value:
+    if pretty and pretty.required("pretty_print"):
+        raise Unsupported("pretty_print in TO_JSON_STRING")
+    return _encoded(value, quote_wide=True)
+
+
+@function("TO_JSON", "ANY")
+def _to_json(value: Value) -> Value:
+    return fill(JSON, "CAST(json_normalize($0) AS JSON)", _encoded(value, quote_wide=False))
+
+
+@function("JSON_ARRAY", "", "ANY...")
+def _array(*values: Value) -> Value:
+    return _enclosed("[]", [_encoded(value, quote_wide=False) for value in values])
+
+
+@function("JSON_OBJECT", "", "STRING, ANY...")
+def _object(*values: Value) -> Value:
+    keys = [key.required("a key of JSON_OBJECT") for key in values[::2]]
+    if len(values) % 2 or not all(isinstance(key, str) for key in keys):
+        raise Invalid("JSON_OBJECT takes pairs of a STRING key and a value")
+    # Of a repeated key, the first value stands.
+    pairs = dict(reversed(list(zip(keys, values[1::2], strict=True))))
+    return _enclosed("{}", [_member(key, value, False) for key, value in pairs.items()])
+
+
+def _enclosed(brackets: str, items: list[Value]) -> Value:
+    return fill(JSON, "CAST(json_normalize($0) AS JSON)", _listed(brackets, items))
+
+
+def _listed(brackets: str, items: list[Value]) -> Value:
+    inside = ", ',', ".join(item.sql for item in items) or "''"
+    return Value(f"concat('{brackets[0]}', {inside}, '{brackets[1]}')", STRING)
+
+
+def _member(key: str, value: Value, quote_wide: bool) -> Value:
+    return fill(
+        STRING, "concat(to_json($0), ':', $1)", constant(key, STRING), _encoded(value, quote_wide)
+    )
+
+
+def _encoded(value: Value, quote_wide: bool) -> Value:
+    """Return JSON text; `quote_wide` makes strings of numbers that a double cannot hold."""
+    return fill(STRING, "coalesce($0, 'null')", share([value], lambda v: _encode(v, quote_wide)))
+
+
+def _encode(value: Value, quote_wide: bool) -> Value:
+    type_ = value.type
+    if type_.name == "ARRAY":
+        items = transform(value, lambda item: _encoded(item, quote_wide))
+        return fill(STRING, "'[' || array_to_string($0, ',') || ']'", items)
+    if type_.name == "STRUCT":
+        fields = [_member(f.name, value.member(n), quote_wide) for n, f in enumerate(type_.fields)]
+        return fill(STRING, "CASE WHEN $0 IS NOT NULL THEN $1 END", value, _listed("{}", fields))
+    if type_ == JSON:
+        return fill(STRING, "json_normalize($0)", value)
+    if type_.name == "BYTES":
+        return fill(STRING, "'\"' || to_base64($0) || '\"'", value)
+    if type_.name in ("DATETIME", "TIMESTAMP"):
+        clock, suffix = (zones.clock(value), "Z") if type_ == TIMESTAMP else (value, "")
+        return fill(STRING, f"'\"' || replace($0, ' ', 'T') || '{suffix}\"'", cast(clock, STRING))
+    written = cast(value, STRING)
+    if type_ == FLOAT64:
+        sql = (
+            "CASE WHEN isnan($0) THEN '\"NaN\"' WHEN isinf($0)"
+            " THEN '\"' || replace($1, 'inf', 'Infinity') || '\"' ELSE $1 END"
+        )
+        return fill(STRING, sql, value, written)
+    if type_ in (INT64, NUMERIC) and quote_wide:
+        narrow = "$0 BETWEEN -9007199254740992 AND 9007199254740992 AND $0 = trunc($0)"
+        return fill(
+            STRING, f"CASE WHEN {narrow} THEN $1 ELSE '\"' || $1 || '\"' END", value, written
+        )
+    if type_ in (INT64, NUMERIC, BOOL):
+        return written
+    return fill(STRING, "CAST(to_json($0) AS VARCHAR)", written)

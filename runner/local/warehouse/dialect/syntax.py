@@ -1,0 +1,122 @@
+"""Parsing, with sqlglot told to leave calls and UNNEST as they were written."""
+
+import re
+from typing import Any, ClassVar
+
+from sqlglot import exp, parser
+from sqlglot.dialects.bigquery import BigQuery
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.parsers.bigquery import BigQueryParser
+from sqlglot.tokens import TokenType
+
+from runner.local.warehouse.dialect.errors import Invalid, Unsupported
+from runner.local.warehouse.dialect.types import Type, from_syntax
+
+_DIALECT = BigQuery()
+
+
+class _Parser(BigQueryParser):
+    SUPPORTS_IMPLICIT_UNNEST: ClassVar = False
+    FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "ARRAY": lambda self: self._parse_array_subquery(),
+        "CAST": lambda self: self._parse_cast(True),
+        "SAFE_CAST": lambda self: self._parse_cast(False, safe=True),
+        "EXTRACT": lambda self: self._parse_extract(),
+    }
+    EXTRACT_FUNCTIONS: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+    TYPE_LITERAL_PARSERS: ClassVar[dict[Any, Any]] = {}
+
+    def _parse_unnest(self, with_alias: bool = True) -> exp.Unnest | None:
+        return parser.Parser._parse_unnest(self, with_alias)
+
+    def _parse_array_subquery(self) -> exp.Array:
+        # Unmarked, ARRAY((SELECT ...)) could not be told from [(SELECT ...)].
+        node = self.expression(exp.Array(expressions=[self._parse_statement()]))
+        node.meta["subquery"] = True
+        return node
+
+
+def parse(text: str) -> exp.Expr:
+    """Parse one statement."""
+    trees = [tree for tree in _trees(text, None) if not isinstance(tree, exp.Semicolon)]
+    if len(trees) != 1:
+        raise Invalid("Syntax error: expected one statement")
+    return trees[0]
+
+
+def parse_expression(text: str) -> exp.Expr:
+    return _trees(text, exp.Condition)[0]
+
+
+def parse_type(text: str) -> Type:
+    return from_syntax(_trees(text, exp.DataType)[0])
+
+
+def _trees(text: str, kind: type[exp.Expr] | None) -> list[exp.Expr]:
+    try:
+        tokens = _DIALECT.tokenize(text)
+        for token in tokens:
+            if token.token_type == TokenType.BYTE_STRING:
+                token.text = _bytes(text[token.start : token.end + 1])
+        reader = _Parser(dialect=_DIALECT)
+        found = reader.parse_into(kind, tokens, text) if kind else reader.parse(tokens, text)
+    except TokenError as error:
+        line = re.search(r"from (\d+):\d+", str(error.__cause__))
+        raise Invalid(
+            "Syntax error: a string, name or comment is not closed", int(line[1]) if line else 0
+        ) from None
+    except ParseError as error:
+        first = error.errors[0] if error.errors else {}
+        raise Invalid(
+            f'Syntax error near "{first.get("highlight", "")}": {_reason(first)}',
+            first.get("line") or 0,
+        ) from None
+    except RecursionError:
+        raise Unsupported("SQL that is nested this deeply") from None
+    trees = [tree for tree in found if tree is not None]
+    if not trees:
+        raise Invalid("Syntax error: unexpected end of statement")
+    return trees
+
+
+def _bytes(written: str) -> str:
+    """Return a bytes literal as one character a byte; sqlglot reads b'é' and b'\\xe9' alike."""
+    quotes = 3 if written[1:4] in ("'''", '"""') else 1
+    return written[1 + quotes : -quotes].encode().decode("unicode_escape")
+
+
+def _reason(error: dict[str, Any]) -> str:
+    reason = str(error.get("description", ""))
+    if reason.startswith("Required keyword"):
+        return "something is missing"
+    return re.sub(r" but got .*", "", reason, flags=re.DOTALL)
+
+
+def line_of(node: exp.Expr) -> int:
+    """Return the line of the node's first word that has one, or 0."""
+    return next((line for part in node.dfs() if (line := part.meta_get("line"))), 0)
+
+
+def path_of(node: exp.Expr) -> list[str] | None:
+    """Return the names of `a.b.c`, or None for any other expression."""
+    if isinstance(node, exp.Identifier):
+        return [node.name]
+    if isinstance(node, exp.Column) and not node.is_star:
+        parts = [node.args.get(key) for key in ("catalog", "db", "table", "this")]
+    elif isinstance(node, exp.Table):
+        parts = [node.args.get(key) for key in ("catalog", "db", "this")]
+    elif isinstance(node, exp.Dot):
+        parts = [node.this, node.expression]
+    else:
+        return None
+    paths = [path_of(part) for part in parts if part]
+    return None if None in paths else [name for path in paths for name in path or ()]
+
+
+def only(node: exp.Expr, *known: str) -> None:
+    """Refuse a node that has a clause which its translation would pass over."""
+    for key, value in node.args.items():
+        if value and key not in known:
+            clause = key.strip("_").replace("_", " ").upper()
+            raise Unsupported(f"{clause} in {node.key.upper()}", line_of(node))
