@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from runner.local.warehouse import dialect
 from runner.local.warehouse.dialect import Field, Invalid, Type, Unsupported
-from runner.local.warehouse.dialect.types import FLOAT64, STRING, array_of, settled, struct_of
+from runner.local.warehouse.dialect.types import BOOL, FLOAT64, STRING, array_of, struct_of
 from runner.local.warehouse.reader import Code, Reader
 from runner.metadata import Column, Table
 
@@ -135,7 +135,7 @@ def columns_of(fields: Sequence[Field]) -> tuple[Column, ...]:
     for position, (name, _) in enumerate(fields, 1):
         if not name:
             raise Invalid(f"Columns must be named, but column {position} has no name")
-    columns = tuple(dialect.to_column(Field(name, settled(type_))) for name, type_ in fields)
+    columns = tuple(dialect.to_column(given) for given in fields)
     check_names(columns)
     return columns
 
@@ -173,7 +173,7 @@ def with_options(session: "Session", table: Table, options: Options) -> Table:
                 raise Invalid("The option labels takes an array of pairs of strings", code.line)
             table = replace(table, labels=dict(pair.values() for pair in pairs))
         elif name == "require_partition_filter":
-            required = session.evaluate(code, dialect.types.BOOL)[0]
+            required = session.evaluate(code, BOOL)[0]
             table = replace(table, require_partition_filter=bool(required))
         elif name == "partition_expiration_days":
             table = replace(

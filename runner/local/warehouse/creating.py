@@ -176,7 +176,7 @@ def read_create_table(reader: Reader, head: Head) -> CreateTable:
 
 
 class _OneRow:
-    """A catalog in which `source` is the only table and its fields are variables."""
+    """A catalog with no tables, whose variables are the columns of a row."""
 
     def __init__(self, fields: tuple[Field, ...]) -> None:
         self._types = dict(fields)
@@ -199,8 +199,7 @@ def _coerced(sql: str, found: tuple[Field, ...], wanted: tuple[Field, ...]) -> s
         dialect.translate_expression(dialect.parse_expression(name), _OneRow(row), type_).sql
         for (name, _), (_, type_) in zip(row, wanted, strict=True)
     )
-    casts = (f"CAST({v} AS {type_.duckdb})" for v, (_, type_) in zip(values, wanted, strict=True))
-    return f"SELECT {', '.join(casts)} FROM ({sql}) AS q({', '.join(name for name, _ in row)})"
+    return f"SELECT {', '.join(values)} FROM ({sql}) AS q({', '.join(name for name, _ in row)})"
 
 
 def set_default(session: Session, target: Target, entry: TableEntry, name: str, text: str) -> None:

@@ -7,7 +7,7 @@ from sqlglot import exp
 from compiler.manifest import Target
 from runner.local.warehouse import dialect, storage
 from runner.local.warehouse.dialect import Field, Invalid
-from runner.local.warehouse.dialect.types import INT64, settled
+from runner.local.warehouse.dialect.types import INT64
 from runner.local.warehouse.entries import Key, TableEntry, held_as
 from runner.local.warehouse.reader import Code, Path
 from runner.local.warehouse.scope import ROW_ID, Scope, table_path
@@ -40,7 +40,7 @@ class Query:
         names = [field.name for field in fields]
         if not all(names) or len({name.lower() for name in names}) < len(names):
             names = [name for name, _ in session.transaction.columns(sql)]
-        named = (Field(name, settled(f.type)) for name, f in zip(names, fields, strict=True))
+        named = (Field(name, field.type) for name, field in zip(names, fields, strict=True))
         return sql, tuple(map(dialect.to_column, named))
 
 
@@ -53,8 +53,6 @@ class Change:
     def run(self, session: Session) -> None:
         tree = self.code.tree
         table = _target_of(tree)
-        if isinstance(tree, exp.Update | exp.Delete) and not tree.args.get("where"):
-            raise Invalid(f"{tree.key.upper()} must have a WHERE clause")
         target = session.resolve(table_path(table))
         entry = _writable(session, target)
         sql, _ = session.translate(self.code)

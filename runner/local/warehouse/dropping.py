@@ -19,10 +19,11 @@ class Drop:
     cascade: bool
 
     def run(self, session: Session) -> None:
-        if self.kind == "FUNCTION" and session.functions.pop(".".join(self.path).lower(), None):
+        if self.kind == "FUNCTION" and (name := ".".join(self.path).lower()) in session.functions:
+            del session.functions[name]
             return
         key = self._key(session)
-        if key is None or not session.transaction.get(key):
+        if not session.transaction.get(key):
             if self.if_exists:
                 return
             raise Invalid(f"Not found: {self.kind.capitalize()} {'.'.join(self.path)}")
@@ -42,7 +43,7 @@ class Drop:
             else:
                 session.transaction.put(doomed, None)
 
-    def _key(self, session: Session) -> Key | None:
+    def _key(self, session: Session) -> Key:
         if self.kind == "SCHEMA":
             return Key("dataset", session.dataset(self.path))
         if self.kind not in KINDS:

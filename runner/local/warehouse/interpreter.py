@@ -9,7 +9,7 @@ from sqlglot import exp
 from runner.local.warehouse import dialect
 from runner.local.warehouse import statements as s
 from runner.local.warehouse.dialect import Field, Invalid, Type, Unsupported, Value
-from runner.local.warehouse.dialect.types import BOOL, STRING, settled, struct_of
+from runner.local.warehouse.dialect.types import BOOL, STRING, struct_of
 from runner.local.warehouse.dml import Query
 from runner.local.warehouse.entries import Key, Routine
 from runner.local.warehouse.parsing import parse_script, stored_procedure
@@ -110,7 +110,7 @@ class Interpreter:
     def _rows(self, query: Code) -> tuple[list[tuple[Any, ...]], tuple[Field, ...]]:
         def fetch() -> tuple[list[tuple[Any, ...]], tuple[Field, ...]]:
             sql, fields = self._session.translate(query)
-            return self._session.transaction.fetch(sql), settled(struct_of(fields)).fields
+            return self._session.transaction.fetch(sql), fields
 
         return self.step(fetch)
 
@@ -180,7 +180,9 @@ class Interpreter:
             "statement_text": self._current.text,
             "formatted_stack_trace": f"At [{fault.line}:1]\n",
         }
-        told = {f"@@error.{name}": (text, STRING) for name, text in error.items()}
+        told: dict[str, tuple[Any, Type]] = {
+            f"@@error.{name}": (text, STRING) for name, text in error.items()
+        }
         told["@@error"] = error, struct_of(Field(name, STRING) for name in error)
         before = {name: system.get(name, (None, type_)) for name, (_, type_) in told.items()}
         system |= told

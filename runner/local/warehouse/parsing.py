@@ -172,7 +172,8 @@ class _Parser:
         return s.Declare(names, type_, reader.expression() if reader.take("DEFAULT") else None)
 
     def _branch(self, next_case: str, end: str, subject: str = "") -> s.Branch:
-        reader, cases = self.reader, []
+        reader = self.reader
+        cases: list[tuple[Code, s.Body]] = []
         while not cases or reader.take(next_case):
             condition = reader.expression("THEN")
             if subject:

@@ -57,7 +57,7 @@ class DuckWarehouse:
             entry = self._change(lambda transaction: self._sources.refresh(transaction, target))
         return entry.table if isinstance(entry, TableEntry) else None
 
-    def describe_query(self, sql: str) -> tuple[Column, ...]:
+    def describe_query(self, sql: str, options: JobOptions | None = None) -> tuple[Column, ...]:
         return self._scripts.describe(sql)
 
     def estimate(self, sql: str) -> int:

@@ -10,7 +10,7 @@ from compiler.manifest import Target
 from runner.local.warehouse import dialect
 from runner.local.warehouse.database import Transaction
 from runner.local.warehouse.dialect import Function, Invalid, Translation, Type, Unsupported, Value
-from runner.local.warehouse.dialect.types import BOOL, INT64, STRING, TIMESTAMP
+from runner.local.warehouse.dialect.types import INT64, STRING, TIMESTAMP
 from runner.local.warehouse.entries import SESSION, Key, TableEntry, is_temporary
 from runner.local.warehouse.reader import Code, Path
 from runner.local.warehouse.scope import Scope
@@ -110,13 +110,8 @@ class Session:
 
     def evaluate(self, code: Code, to: Type | None = None) -> tuple[Any, Type]:
         tree = code.tree
-        if isinstance(tree, exp.Boolean) and to in (None, BOOL):
-            return tree.this, BOOL
-        if tree.is_string and "\\" not in code.text and to in (None, STRING):
-            return tree.name, STRING
         with code.located():
             value = dialect.translate_expression(tree, Scope(self), to)
-        type_ = dialect.types.settled(value.type)
-        if self.dry and tree.find(exp.Table):
-            return None, type_
-        return self.transaction.fetch(f"SELECT CAST({value.sql} AS {type_.duckdb})")[0][0], type_
+        if value.known is not None or (self.dry and tree.find(exp.Table)):
+            return value.known, value.type
+        return self.transaction.fetch(f"SELECT {value.sql}")[0][0], value.type

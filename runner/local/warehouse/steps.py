@@ -152,6 +152,6 @@ def _refusal(error: duckdb.Error) -> Refused:
     """Faults in the data are the script's to catch; those of our own SQL are not."""
     text = dialect.explain(error)
     ours = (duckdb.BinderException, duckdb.ParserException, duckdb.NotImplementedException)
-    if isinstance(error, ours):
+    if isinstance(error, ours) and "GROUP BY" not in str(error):
         return Unsupported(f"this statement ({text})")
     return Invalid(text)

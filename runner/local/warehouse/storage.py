@@ -46,9 +46,8 @@ def conform(transaction: Transaction, target: Target, entry: TableEntry) -> None
     values = {quote(c.name): _stored_column(c, entry.limits) for c in entry.table.columns}
     for name, value in values.items():
         if value != name:
-            transaction.fetch(
-                f"UPDATE {held_as(target)} SET {name} = {value} WHERE {name} IS DISTINCT FROM {value}"
-            )
+            differs = f"{name} IS DISTINCT FROM {value}"
+            transaction.fetch(f"UPDATE {held_as(target)} SET {name} = {value} WHERE {differs}")
 
 
 def reshaped(

@@ -75,7 +75,8 @@ def _csv(transaction: Transaction, source: str, schema: Schema | None) -> tuple[
         given = column_named(schema or (), name)
         if given and from_column(given).type.fields:
             raise Invalid(f"CSV cannot hold the nested column {name}. Use JSONL or Parquet")
-        sql, type_ = spellings.detect(transaction, table, cell, name, given and Type(given.type))
+        wanted = Type(given.type) if given else None
+        sql, type_ = spellings.detect(transaction, table, cell, name, wanted)
         if name[0].isdigit() and spellings.looks_typed(
             transaction, names[cells.index(cell)], type_
         ):
