@@ -111,7 +111,9 @@ def cast(value: Value, to: Type) -> Value:
     if value.type == to:
         return value
     if value.type == NULL:
-        return null(to)
+        # Not only the literal has this type: so has ERROR(), which must still be computed.
+        computed = f"CAST(CAST({value.sql} AS VARCHAR) AS {to.duckdb})"
+        return null(to) if value == null(NULL) else Value(computed, to)
     if value.type.name == to.name and len(value.type.fields) == len(to.fields):
         return _cast_array(value, to) if to.name == "ARRAY" else _cast_struct(value, to)
     if folded := _fold(value, to):

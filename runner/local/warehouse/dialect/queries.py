@@ -20,9 +20,10 @@ from runner.local.warehouse.dialect.scope import (
 )
 from runner.local.warehouse.dialect.syntax import line_of, only
 from runner.local.warehouse.dialect.types import BOOL, NULL, Type, quote, settled
-from runner.local.warehouse.dialect.values import Value, bind, null
+from runner.local.warehouse.dialect.values import Value, bind, fail, null
 
 _AROUND = ("with_", "order", "limit", "offset")
+_MOST_ROUNDS = 500
 
 
 def query_of(node: exp.Expr, outer: Scope) -> Query:
@@ -124,7 +125,7 @@ def _define(with_: exp.With, scope: Scope) -> str:
             query = _recursion(body.unnest(), key, name, scope)
         else:
             query = query_of(body, scope)
-        scope.ctes[key] = query._replace(sql=f"SELECT * FROM {name}")
+        scope.ctes[key] = _reading(query, name)
         definitions.append(f"{name} AS ({query.sql})")
     return f"WITH {'RECURSIVE ' * recursive}{', '.join(definitions)} "
 
@@ -137,12 +138,24 @@ def _recursion(body: exp.Expr, key: str, name: str, scope: Scope) -> Query:
     types = [settled(value.type) for _, value in base.columns]
     base = conform(base, types)
     base = base._replace(columns=[Named(n, Value("", v.type)) for n, v in base.columns])
-    scope.ctes[key] = base._replace(sql=f"SELECT * FROM {name}")
+    scope.ctes[key] = _reading(base, name)
     step = query_of(body.expression, scope)
     _check_widths([base, step], "UNION ALL")
     for (_, value), type_ in zip(step.columns, types, strict=True):
         coerce(value, type_, "A column of the recursive term")
-    return base._replace(sql=f"({base.sql}) UNION ALL ({conform(step, types).sql})")
+    # BigQuery stops a recursion that does not end; DuckDB would fill the memory.
+    rounds = f"(SELECT max(_round) FROM {name})"
+    stop = fail(f"A recursive CTE has reached the limit of {_MOST_ROUNDS} iterations")
+    return base._replace(
+        sql=f"SELECT *, 0 AS _round FROM ({base.sql}) UNION ALL SELECT *, {rounds} + 1"
+        f" FROM ({conform(step, types).sql})"
+        f" WHERE CASE WHEN {rounds} >= {_MOST_ROUNDS} THEN {stop} ELSE TRUE END"
+    )
+
+
+def _reading(query: Query, name: str) -> Query:
+    columns = ", ".join(column_name(n, column.name) for n, column in enumerate(query.columns))
+    return query._replace(sql=f"SELECT {columns} FROM {name}")
 
 
 def _set_operation(node: exp.SetOperation, scope: Scope) -> Query:

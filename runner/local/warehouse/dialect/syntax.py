@@ -13,6 +13,12 @@ from runner.local.warehouse.dialect.errors import Invalid, Unsupported
 from runner.local.warehouse.dialect.types import Type, from_syntax
 
 _DIALECT = BigQuery()
+# BigQuery's syntax that sqlglot cannot read, to be named instead of called a mistake.
+_UNREADABLE = re.compile(
+    r"\b(?:ML|AI)\.\w+(?=\()|\bWITH\s*\(|\b(?:rb|br)['\"]|\|>\s*\w+"
+    r"|\b(?:VECTOR_SEARCH|GAP_FILL|MATCH_RECOGNIZE|GRAPH_TABLE)\b",
+    re.IGNORECASE,
+)
 
 
 class _Parser(BigQueryParser):
@@ -29,6 +35,28 @@ class _Parser(BigQueryParser):
 
     def _parse_unnest(self, with_alias: bool = True) -> exp.Unnest | None:
         return parser.Parser._parse_unnest(self, with_alias)
+
+    def _parse_table(self, *args: Any, **kwargs: Any) -> exp.Expr | None:
+        table = super()._parse_table(*args, **kwargs)
+        if not isinstance(table, exp.Table) or not self._match_text_seq("WITH", "OFFSET"):
+            return table
+        # `FROM t, t.items WITH OFFSET`, which sqlglot reads only with UNNEST.
+        first, *rest = path_of(table) or [""]
+        self._match(TokenType.ALIAS)
+        offset = self._parse_id_var(any_token=False, tokens=self.UNNEST_OFFSET_ALIAS_TOKENS)
+        return exp.Unnest(
+            expressions=[exp.column(first, fields=rest)],
+            alias=exp.TableAlias(columns=[exp.to_identifier(table.alias_or_name)]),
+            offset=offset or exp.to_identifier("offset"),
+        )
+
+    def _parse_join(self, *args: Any, **kwargs: Any) -> exp.Join | None:
+        bare = self._curr.token_type == TokenType.JOIN
+        join = super()._parse_join(*args, **kwargs)
+        # sqlglot would turn a forgotten ON into a cross join.
+        if join and bare:
+            join.set("kind", None)
+        return join
 
     def _parse_array_subquery(self) -> exp.Array:
         # Unmarked, ARRAY((SELECT ...)) could not be told from [(SELECT ...)].
@@ -67,6 +95,9 @@ def _trees(text: str, kind: type[exp.Expr] | None) -> list[exp.Expr]:
             "Syntax error: a string, name or comment is not closed", int(line[1]) if line else 0
         ) from None
     except ParseError as error:
+        if unreadable := _UNREADABLE.search(text):
+            line = text.count("\n", 0, unreadable.start()) + 1
+            raise Unsupported(" ".join(unreadable[0].upper().split()), line) from None
         first = error.errors[0] if error.errors else {}
         raise Invalid(
             f'Syntax error near "{first.get("highlight", "")}": {_reason(first)}',

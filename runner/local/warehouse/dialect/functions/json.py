@@ -25,7 +25,9 @@ _STEP = re.compile(r"""\."((?:[^"\\]|\\.)*)"|\['((?:[^'\\]|\\.)*)'\]|\[(\d+)\]|\
 _NEXT_NUMBER = text(r'((?:"(?:[^"\\]|\\.)*"|[^"\d-])*)(-?\d[\d.eE+-]*)')
 _SCALAR = "json_type($0) NOT IN ('OBJECT', 'ARRAY')"
 _NUMBER = "json_type($0) IN ('BIGINT', 'UBIGINT', 'DOUBLE')"
-_TEXT = "json_extract_string($0, '$')"
+# A code point that Unicode keeps for a program's own use.
+_MARK = "\ufdd0"
+_TEXT = f"ltrim(json_extract_string($0, '$'), '{_MARK}')"
 
 
 def _path(path: Value | None) -> str:
@@ -46,26 +48,18 @@ def _path(path: Value | None) -> str:
 
 def _find(document: Value, path: Value | None) -> Value:
     """Text that is not JSON has nothing at any path."""
-    sql = (
-        "json_extract($0, $1)"
-        if document.type == JSON
-        else "json_extract(TRY_CAST($0 AS JSON), $1)"
-    )
-    return fill(JSON, sql, document, constant("$" + _path(path), STRING))
-
-
-def _find_as_written(document: Value, path: Value | None) -> Value:
-    """Find with every number turned to a string, since DuckDB would read 1.50 as 1.5."""
     if document.type == JSON:
-        return _find(document, path)
-    # The last 0 gives the text after the last number a match of its own.
-    quoted = rf"""regexp_replace('[' || $0 || ',0]', {_NEXT_NUMBER}, '\1"\2"', 'g')"""
-    sql = f"json_extract(TRY_CAST({quoted} AS JSON), $1)"
+        return fill(JSON, "json_extract($0, $1)", document, constant("$" + _path(path), STRING))
+    # DuckDB would read 1.50 as 1.5, so each number travels as a marked string. The last 0 gives
+    # the text after the last number a match of its own.
+    marked = rf"""regexp_replace('[' || $0 || ',0]', {_NEXT_NUMBER}, '\1"{_MARK}\2"', 'g')"""
+    sql = f"json_extract(TRY_CAST({marked} AS JSON), $1)"
     return fill(JSON, sql, document, constant("$[0]" + _path(path), STRING))
 
 
 def _as_given(found: Value, document: Value) -> Value:
-    return found if document.type == JSON else fill(STRING, "CAST($0 AS VARCHAR)", found)
+    unmarked = rf"""regexp_replace($0, '"{_MARK}([^"]*)"', '\1', 'g')"""
+    return found if document.type == JSON else fill(STRING, unmarked, found)
 
 
 def _elements(found: Value) -> Value:
@@ -75,7 +69,7 @@ def _elements(found: Value) -> Value:
 
 @function("JSON_VALUE JSON_EXTRACT_SCALAR", "STRING, STRING?", "JSON, STRING?")
 def _value(document: Value, path: Value | None = None) -> Value:
-    return fill(STRING, f"CASE WHEN {_SCALAR} THEN {_TEXT} END", _find_as_written(document, path))
+    return fill(STRING, f"CASE WHEN {_SCALAR} THEN {_TEXT} END", _find(document, path))
 
 
 @function("JSON_QUERY JSON_EXTRACT", "STRING, STRING", "JSON, STRING")
@@ -95,7 +89,7 @@ def _value_array(document: Value, path: Value | None = None) -> Value:
         array_of(STRING),
         f"CASE WHEN len(list_filter($0, lambda item: NOT {_SCALAR.replace('$0', 'item')})) = 0"
         f" THEN list_transform($0, lambda item: {_TEXT.replace('$0', 'item')}) END",
-        _elements(_find_as_written(document, path)),
+        _elements(_find(document, path)),
     )
 
 

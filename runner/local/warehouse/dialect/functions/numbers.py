@@ -20,7 +20,7 @@ _A, _B = _billionths("$0"), _billionths("$1")
 
 template("+", _PAIR, "$0 + $1")
 template("-", _PAIR, "$0 - $1")
-template("-", f"{_NUMBER} -> T", "- $0")
+template("-", f"{_NUMBER} -> T", "$0 * -1")
 template("*", "INT64|FLOAT64, INT64|FLOAT64 -> T", "$0 * $1")
 template("*", "NUMERIC, NUMERIC -> T", "CAST($0 * $1 AS DECIMAL(38,9))")
 template("/", "FLOAT64, FLOAT64 -> T", f"{_BY_ZERO} $0 / $1 END")

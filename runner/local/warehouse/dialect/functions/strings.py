@@ -114,7 +114,7 @@ def _find(value: Value, wanted: Value, start: Value, occurrence: Value | None = 
         f"CASE WHEN $2 = 0 OR $3 < 1 THEN {fail('INSTR got a position or occurrence out of range')}"
         " WHEN length($0) + length($1) + $2 + $3 IS NOT NULL THEN coalesce(list_filter("
         "CASE WHEN $2 > 0 THEN range($2, length($0) + 2)"
-        " ELSE range(length($0) + $2 - length($1) + 2, 0, -1) END,"
+        " ELSE range(length($0) + $2 + 1, 0, -1) END,"
         " lambda at_: starts_with(substr($0, at_), $1))[$3], 0) END",
         value,
         wanted,

@@ -68,12 +68,16 @@ def _unit(part: Value, type_: Type, *tables: object) -> str:
 
 
 def _for_each_type(suffix: str, signature: str) -> list[tuple[str, list[str]]]:
-    """Each of DATE_, DATETIME_ and TIMESTAMP_ takes all three types, and prefers its own."""
-    kinds = ["DATE", "DATETIME", "TIMESTAMP"]
-    found = [(kind, [kind, *(other for other in kinds if other != kind)]) for kind in kinds]
+    """These families take each other's types, and prefer their own."""
+    families = {
+        "DATE": ("DATE", "DATETIME", "TIMESTAMP"),
+        "DATETIME": ("DATETIME", "TIMESTAMP"),
+        "TIMESTAMP": ("TIMESTAMP", "DATETIME"),
+        "TIME": ("TIME",),
+    }
     return [
-        (f"{kind}_{suffix}", [signature.replace("*", type_) for type_ in types])
-        for kind, types in (*found, ("TIME", ["TIME"]))
+        (f"{family}_{suffix}", [signature.replace("*", type_) for type_ in types])
+        for family, types in families.items()
     ]
 
 
@@ -84,12 +88,13 @@ def _part_of(type_: Type) -> None:
     def local(moment: Value, zone: Value | None = None) -> Value:
         return cast(zones.clock(moment, zone), type_)
 
-    sources = ["DATETIME", "STRING", "TIME" if type_ == TIME else "DATE"]
-    function(type_.name, *sources)(lambda moment: cast(moment, type_))
+    function(type_.name, type_.name, "DATETIME")(lambda moment: cast(moment, type_))
 
 
 for _type in (DATE, DATETIME, TIME):
     _part_of(_type)
+function("DATE", "STRING")(lambda written: cast(read_timestamp(written), DATE))
+function("DATETIME", "STRING")(lambda written: cast(written, DATETIME))
 function("TIMESTAMP", "STRING, STRING?")(read_timestamp)
 function("TIMESTAMP CURRENT_TIMESTAMP", "TIMESTAMP")(lambda moment: moment)
 template("DATETIME", "DATE, TIME -> DATETIME", "$0 + $1")
