@@ -31,7 +31,7 @@ class ClaimedJob:
             if outcome is None and not self._timed_out():
                 return None
         outcome = outcome or self._stop(until)
-        return outcome and self._result(self._with_metadata(outcome))
+        return self._result(self._with_metadata(outcome)) if outcome else None
 
     def _cancelled(self) -> bool:
         return self.runtime.state.log(self.attempt.plan).cancelled

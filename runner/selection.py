@@ -89,7 +89,7 @@ def _runs(action: Action) -> bool:
 
 
 def _named(manifest: Manifest, selection: Selection) -> dict[str, str]:
-    chosen = {}
+    chosen: dict[str, str] = {}
     for tag in selection.tags:
         tagged = [name for name, action in manifest.actions.items() if tag in action.tags]
         if not tagged:

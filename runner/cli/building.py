@@ -12,7 +12,8 @@ from runner.cli.terminal import Screen
 def overrides_of(project: Project, compiling: Compiling) -> Overrides:
     shared = Overrides.__struct_fields__
     given = {key: value for key, value in vars(compiling).items() if key in shared}
-    return Overrides(**given | {"environment": project.env, "vars": _vars(compiling.vars or [])})
+    given.update(environment=project.env, vars=_vars(compiling.vars or []))
+    return Overrides(**given)
 
 
 def _vars(flags: list[str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack
 
-from runner.cli.terminal import Screen, duration, inert
+from runner.cli.terminal import Screen, counted, duration, inert
 from runner.plan import Plan
 from runner.progress import Progress, Standing
 from runner.records import Result
@@ -15,7 +15,7 @@ MOST_SHOWN_RUNNING = 8
 
 def ending(result: Result | AttemptView) -> str:
     """What an attempt did, in brackets."""
-    rows = "" if result.rows_changed is None else f"{result.rows_changed:,} rows"
+    rows = "" if result.rows_changed is None else counted(result.rows_changed, "row")
     facts = (result.effect, rows, duration((result.finished_at or 0) - result.started_at))
     return f"({', '.join(filter(None, facts))})"
 

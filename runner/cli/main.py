@@ -35,7 +35,9 @@ app = typer.Typer(
 
 
 def command(name: str, *examples: str) -> Callable[[Callable[..., None]], Any]:
-    epilog = "\b\nExamples:\n" + "\n".join(f"  sqlxflow {name} {text}" for text in examples)
+    epilog = "\b\nExamples:\n" + "\n".join(
+        f"  sqlxflow {name} {text}".rstrip() for text in examples
+    )
     return lambda function: app.command(name, epilog=epilog)(with_groups(function))
 
 
@@ -117,7 +119,7 @@ def _run(
 @command("status", "", "last --watch")
 def _status(
     place: Place,
-    run: Annotated[str, Argument(metavar="[RUN]", help="A run's id, or last.")] = "",
+    run: Annotated[str, Argument(metavar="RUN", help="A run's id, or last.")] = "",
     watch: Annotated[bool, Option("--watch", help="Follow the run until it ends.")] = False,
     limit: Annotated[int, Option(min=1, metavar="N", help="How many runs to list.")] = 20,
     as_json: Json = False,
@@ -135,7 +137,7 @@ def _status(
 def _retry(
     place: Workplace,
     run: RunId,
-    action: Annotated[str, Argument(metavar="[ACTION]", help="Only this action.")] = "",
+    action: Annotated[str, Argument(metavar="ACTION", help="Only this action.")] = "",
     latest: Annotated[bool, Option("--latest", help="Use today's code.")] = False,
     force: Force = False,
     as_json: Json = False,
@@ -182,7 +184,7 @@ def _backfill(
     again: Annotated[bool, Option("--again", help="Repeat finished windows too.")] = False,
     force: Force = False,
 ) -> None:
-    """Run once per window of days, with the vars start_date and end_date."""
+    """Run once per window of days. Each gets the vars start_date and end_date."""
     from runner.cli.commands.backfill import backfill, windows
 
     backfill(place, picks, compiling, windows(first.date(), last.date(), days), again, force)
@@ -233,7 +235,7 @@ def _publish(
 def _report(
     place: Place,
     run: Annotated[
-        str, Argument(metavar="[RUN]", help="A run's id, or last. Without it, the project.")
+        str, Argument(metavar="RUN", help="A run's id, or last. Without it, the project.")
     ] = "",
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The page.")] = Path(
         "report.html"

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
-Folder = Annotated[Path | None, Argument(metavar="[DIR]", help="The project's folder.")]
+Folder = Annotated[Path | None, Argument(metavar="DIR", help="The project's folder.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or last.")]
 Force = Annotated[bool, Option("--force", help="Retry even where rows could be written twice.")]
 

@@ -99,7 +99,7 @@ def _conclude(site: Site, views: list[RunView], as_json: bool) -> None:
     if as_json:
         # One arrival can start several workflows. The one to look at comes first.
         ordered = sorted(views, key=lambda view: view.status == "succeeded")
-        nothing = {"run": None, "status": "succeeded", "actions": []}
+        nothing: dict[str, object] = {"run": None, "status": "succeeded", "actions": []}
         first, *others = [summary.as_json(view) for view in ordered] or [nothing]
         print_json(first | {"other_runs": others} if others else first)
     if any(view.status != "succeeded" for view in views):

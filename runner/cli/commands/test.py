@@ -40,10 +40,7 @@ def _show(screen: Screen, result: UnitTestResult, file: str) -> None:
         screen.say(indent(str(result.fault), "  "))
     for title, rows in (
         ("expected, not returned", result.missing),
-        (
-            "returned, not expected",
-            result.unexpected,
-        ),
+        ("returned, not expected", result.unexpected),
     ):
         if rows:
             screen.say(f"  {counted(len(rows), 'row')} {title}:")
