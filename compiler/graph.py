@@ -42,7 +42,9 @@ class Graph:
         }
 
     def _errors(self, name: str) -> tuple[Diagnostic, ...]:
-        return tuple(dict.fromkeys(d for d in self._found[name] if d.severity == "error"))
+        errors = [found for found in self._found[name] if found.severity == "error"]
+        blocking = (problem for problem in self._drafts[name].problems if problem.blocks)
+        return tuple(dict.fromkeys(errors + self._explainer.explain_all(blocking)))
 
     def _add(self, draft: Draft) -> None:
         name = draft.action.name

@@ -14,7 +14,8 @@ def dataform_graph(manifest: Manifest) -> Json:
     targets = {name: _target(action.target) for name, action in manifest.actions.items()}
     lists: dict[str, list[Json]] = {key: [] for key in ("tables", *_LISTS.values())}
     for name, action in manifest.actions.items():
-        lists[_LISTS.get(action.kind, "tables")].append(_action(action, targets[name], targets))
+        key = f"{action.unsupported_type}s" if action.unsupported_type else _LISTS.get(action.kind)
+        lists.setdefault(key or "tables", []).append(_action(action, targets[name], targets))
     owners = {error: name for name, action in manifest.actions.items() for error in action.errors}
     errors = [
         _filled(fileName=e.file, line=e.line, message=e.message, actionName=owners.get(e))
@@ -113,6 +114,8 @@ def _bigquery(action: Action) -> Json:
         additionalOptions=action.additional_options,
         preserveGovernanceControls=action.preserve_governance_controls,
     )
+    if found and action.kind == "view":
+        found.setdefault("partitionBy", "")
     if action.iceberg:
         found["connection"] = action.iceberg.connection
         found["storageUri"] = action.iceberg.storage_uri

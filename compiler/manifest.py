@@ -70,6 +70,8 @@ class Iceberg(Struct, frozen=True):
 class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     target: Target
     kind: Kind
+    # A notebook or a data preparation is an operation with an error.
+    unsupported_type: Literal["", "notebook", "dataPreparation"] = ""
     file: str
     # Where its config block or its JavaScript call starts.
     line: int = 1
@@ -78,6 +80,7 @@ class Action(Struct, frozen=True, omit_defaults=True, kw_only=True):
     tags: tuple[str, ...] = ()
     disabled: bool = False
     # An action with errors stays in the graph, so that it fails and holds back its dependents.
+    # What Dataform compiles and we cannot run is here too, though its severity is a warning.
     errors: tuple[Diagnostic, ...] = ()
 
     statements: Statements = Statements()

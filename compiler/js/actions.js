@@ -103,9 +103,15 @@ class Action extends Definition {
     return this.config({ dependOnDependencyAssertions });
   }
 
-  jitCode() {
-    this.fail("Just-in-time code (jitCode) is not supported.");
+  /** Let the project compile, as it does with Dataform, and this action fail when it is run. */
+  block(reason) {
+    this.warn(`${reason} This action fails when it is run.`, { blocks: true });
     return this;
+  }
+
+  jitCode() {
+    this.isJustInTime = true;
+    return this.block("Just-in-time code is unsupported.");
   }
 }
 
@@ -196,6 +202,8 @@ class Table extends Action {
 class Operation extends Action {
   constructor(session, place) {
     super(session, place, "operations");
+    // Packages tell an operation by this.
+    this.proto.queries = [];
   }
 
   queries(queries) {

@@ -46,7 +46,7 @@ function defineEntry(session, entry, place) {
   const name = config.name ?? parse(filename).name.replace(/\.dp$/, "");
   if (!name) throw new Refusal("An action needs a filename or a name.");
   const action = session.define(TYPES.get(word), { ...config, name }, place);
-  if (action.isGuess || action.kind === "declaration") return;
+  if (action.unsupportedType || action.kind === "declaration") return;
   action.attempt(() => {
     if (!filename.endsWith(".sql")) throw new Refusal("filename must name a .sql file.");
     const file = session.modules.find(`./${filename}`, place.file);

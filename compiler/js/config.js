@@ -39,7 +39,7 @@ const KEYS = new Map(
       ["incremental"],
     ],
     preserveGovernanceControls: [v.flag, STORED, "bigquery"],
-    partitionBy: [v.text, TABLES, "bigquery"],
+    partitionBy: [partitioning, TABLES, "bigquery"],
     clusterBy: [v.texts, TABLES, "bigquery"],
     labels: [v.textsByKey, TABLES, "bigquery"],
     additionalOptions: [v.textsByKey, TABLES, "bigquery"],
@@ -123,6 +123,18 @@ function assertions(value, action) {
     } else unknownKey(action, key, "assertions", Object.keys(CHECKS));
   }
   return checks;
+}
+
+/** People who come from dbt write {field, dataType, granularity}, which has one meaning. */
+function partitioning(value, action) {
+  if (!v.isRecord(value)) return v.text(value);
+  const { field, data_type, dataType = data_type ?? "date", granularity = "day" } = value;
+  const [type, unit] = [dataType, granularity].map((word) => String(word).toUpperCase());
+  const isOfTime = /^(?:DATE|DATETIME|TIMESTAMP) (?:HOUR|DAY|MONTH|YEAR)$/.test(`${type} ${unit}`);
+  v.fit(typeof field === "string" && isOfTime, 'SQL in a string, such as "DATE(created_at)"');
+  const sql = type === "DATE" && unit === "DAY" ? field : `${type}_TRUNC(${field}, ${unit})`;
+  action.warn(`partitionBy takes a string. This is read as "${sql}".`, { near: "partitionBy" });
+  return sql;
 }
 
 function iceberg(value, action) {

@@ -49,9 +49,6 @@ function safeTarget(action, complain = false) {
     }
     target[part] = safe;
   }
-  if (!target.schema && complain) {
-    action.fail("This action has no dataset. Set defaultDataset in workflow_settings.yaml.");
-  }
   return target;
 }
 
@@ -86,17 +83,22 @@ function edgesOf(action, waitsByDefault) {
 
 function draftOf(action) {
   const { kind, parent, place, proto, session } = action;
-  const hasSql = kind !== "declaration" && !parent && !action.isGuess;
+  const isForeign = action.isGuess || action.isJustInTime || action.unsupportedType;
+  const hasSql = kind !== "declaration" && !parent && !isForeign;
   const { where, ...sql } = hasSql ? evaluated(action) : {};
   if (action.interrupted) addWrittenRefs(action);
   const settings = settingsOf(action);
   const { dependencies, ...edges } = edgesOf(action, settings.dependOnDependencyAssertions);
   const { projectConfig } = session;
+  if (!proto.target.schema && (kind !== "operations" || settings.hasOutput) && !isForeign) {
+    action.block("There is no dataset: set defaultDataset, or pass --default-schema.");
+  }
   const isOff = parent?.proto.disabled || (kind === "assertion" && projectConfig.disableAssertions);
   return {
     action: {
       target: safeTarget(action, !parent),
       kind: action.kind,
+      unsupported_type: action.unsupportedType,
       file: proto.fileName,
       line: proto.fileName === place.file ? place.line : 1,
       dependencies,
@@ -136,7 +138,7 @@ function draftOf(action) {
     where: where?.text ? where : undefined,
     ...edges,
     may_be_assertion: action.mayBeAssertion,
-    has_lost_ref: action.hasLostRef,
+    has_lost_ref: action.hasLostRef || action.isJustInTime,
     problems: action.problems,
   };
 }

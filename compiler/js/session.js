@@ -76,7 +76,7 @@ class Session {
   sqlxAction(parts) {
     const { sqlxConfig: config, sqlContextable: statements, place = this.#here() } = parts;
     const made = this.define(config.type, config, place);
-    if (made.isGuess) return;
+    if (made.unsupportedType) return;
     const query = (ctx) => statements(ctx)[0];
     if (made instanceof Operation) made.queries(statements);
     else if (made instanceof UnitTest) made.expect(query);
@@ -112,14 +112,14 @@ class Session {
 
   #unsupported(type, config, place) {
     const { name, filename = place.file, tags, dependencies, dependencyTargets, disabled } = config;
-    const { schema, dataset, database, project } = config;
+    const { schema, location, dataset = location, database, project } = config;
     const action = new Operation(this, place).config({
       ...{ name: name || path.parse(filename).name.replace(/\.dp$/, ""), hasOutput: true },
       ...{ schema, dataset, database, project, tags, dependencies, dependencyTargets, disabled },
     });
-    action.fail(`${UNSUPPORTED[type]} are not supported.`, disabled ? { severity: "warning" } : {});
-    action.isGuess = true;
-    return this.#add(action);
+    action.unsupportedType = type;
+    action.ipynb = () => action;
+    return this.#add(action.block(`${UNSUPPORTED[type]} are unsupported.`));
   }
 
   #named(action, name, given, sqlSetter) {

@@ -19,8 +19,9 @@ function text(value) {
 }
 
 function texts(value) {
-  fit(listed(value).every(isText), "a string or a list of strings");
-  return listed(value).map(String);
+  const items = listed(value).flat();
+  fit(items.every(isText), "a string or a list of strings");
+  return items.map(String);
 }
 
 function flag(value) {
