@@ -7,6 +7,7 @@ import functools
 import logging
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from flask import Request
 
@@ -24,6 +25,8 @@ from runner.ports import Delivery, Refused, Topic, Unavailable
 Reply = tuple[str, int]
 ACKNOWLEDGE: Reply = ("", 204)
 DELIVER_AGAIN: Reply = ("", 503)
+# For the many small calls to Cloud Storage that a burst of arrivals needs.
+PARALLEL_CALLS = 16
 
 log = logging.getLogger("sqlxflow")
 _starting = threading.Lock()
@@ -96,4 +99,5 @@ def _runner() -> Runner:
         warehouse,
         wait_seconds=float(os.environ["SQLXFLOW_WAIT_SECONDS"]),
         own_account=os.environ["SQLXFLOW_OWN_ACCOUNT"],
+        each=ThreadPoolExecutor(PARALLEL_CALLS).map,
     )

@@ -14,7 +14,7 @@ from runner.metadata import MetadataPatch
 from tests.conftest import SETTINGS
 from tests.servers.deployment import make_prod
 from tests.servers.processes import wait_until
-from tests.servers.proxy import error_reply
+from tests.servers.proxy import error_reply, json_reply
 
 pytestmark = pytest.mark.xdist_group("deployment")
 
@@ -175,7 +175,17 @@ def test_a_job_past_its_timeout_is_stopped(site, bigquery_server):
     assert "Passed its timeout of 3 s" in done.actions["source"]["error"]
 
 
-def test_a_dry_run_validates_and_builds_nothing(site):
+def test_a_dry_run_validates_and_builds_nothing(site, bigquery_proxy):
+    def with_bytes(call):
+        """The test server counts no bytes."""
+        reply = bigquery_proxy.forward(call)
+        if reply.status != 200 or b'"dryRun": true' not in call.body:
+            return reply
+        job = json.loads(reply.body)
+        job["statistics"]["query"]["totalBytesProcessed"] = "1000"
+        return json_reply(job)
+
+    bigquery_proxy.answer = with_bytes
     site.release()
     before = site.cli("run", "--dry-run", "--json")
     assert before.statuses == {"source": "succeeded", "log": "skipped", "total": "skipped"}
@@ -183,7 +193,7 @@ def test_a_dry_run_validates_and_builds_nothing(site):
     site.cli("run")
     after = site.cli("run", "--dry-run", "--json")
     assert after.statuses == ALL_SUCCEEDED
-    assert after.json["bytes"] > 0
+    assert after.json["bytes"] == 3000
     site.release({LOG: BROKEN_LOG})
     assert f"{LOG}:4" in site.cli("run", "--dry-run", fails=True).stdout
     assert site.numbers("d.log") == [1]

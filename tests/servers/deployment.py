@@ -110,9 +110,10 @@ class Deployment(ExitStack):
                 stack.enter_context(Function(name, source, env if name == "actions" else denied))
                 for name in TOPICS * instances
             ]
-            self._subscriber = stack.enter_context(Stub(lambda _: Reply(204)))
+            self._events = []
+            subscriber = stack.enter_context(Stub(self._hear))
             self.topics = stack.enter_context(Topics(pubsub, self.cloud))
-            self.topics.push("events", self._subscriber.url)
+            self.topics.push("events", subscriber.url)
             for function in self.functions:
                 self.topics.push(function.name, function.url)
             self.push(stack.pop_all())
@@ -142,8 +143,11 @@ class Deployment(ExitStack):
 
     def events(self, **fields):
         """What a user's subscription to the events topic has received."""
-        pushed = (call.json()["message"]["data"] for call in list(self._subscriber.calls))
-        return _having(fields, (json.loads(base64.b64decode(data)) for data in pushed))
+        return _having(fields, self._events)
+
+    def _hear(self, call):
+        self._events.append(json.loads(base64.b64decode(call.json()["message"]["data"])))
+        return Reply(204)
 
     def wait_for(self, condition, seconds=120):
         try:
@@ -165,4 +169,4 @@ def make_prod(root, cloud, bigquery_project=None, **settings):
 
 
 def _having(fields, objects):
-    return [found for found in objects if all(found.get(k) == v for k, v in fields.items())]
+    return [found for found in objects if fields.items() <= found.items()]
