@@ -120,7 +120,7 @@ class Warehouse(Protocol):
     def describe(self, target: Target) -> Table | None:
         """Return None only when the table or its dataset is known not to exist."""
 
-    def describe_query(self, sql: str) -> tuple[Column, ...]:
+    def describe_query(self, sql: str, options: JobOptions | None = None) -> tuple[Column, ...]:
         """Return the columns of the last statement. Those before it change nothing permanent."""
 
     def estimate(self, sql: str) -> int:

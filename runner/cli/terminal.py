@@ -72,8 +72,12 @@ def print_json(value: object) -> None:
     print(msgspec.json.format(_to_json(value), indent=2).decode(), flush=True)
 
 
+def print_rows_as_json(rows: Sequence[dict[str, Any]]) -> None:
+    print_json(_finite(rows))
+
+
 def _to_json(value: object) -> bytes:
-    return msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode(_finite(value))
+    return msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode(value)
 
 
 def _finite(value: object) -> object:
@@ -88,7 +92,7 @@ def _finite(value: object) -> object:
 def _cell(value: object) -> str:
     if value is None:
         return "NULL"
-    text = _to_json(value).decode()
+    text = _to_json(_finite(value)).decode()
     return json.loads(text) if text.startswith('"') else text
 
 

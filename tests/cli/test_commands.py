@@ -32,7 +32,7 @@ def planned(project, *flags):
     [
         ("--actions a c", ["a", "c"]),
         ("--actions c,d.a", ["a", "c"]),
-        ("--tags x --with-assertions", ["a", CHECK]),
+        ("--actions a --with-assertions", ["a", CHECK]),
         ("--tags y --include-deps", ["a", "b", "c"]),
         ("--actions b --include-dependents", ["b", "c"]),
         ("--actions *_assertions_*", [CHECK]),
@@ -52,7 +52,7 @@ def test_plan_says_why_and_what_will_happen(chain):
 
 
 def test_a_selection_that_leaves_out_assertions_says_so(chain):
-    assert "--with-assertions" in chain.cli("run", "--tags", "x").stdout
+    assert "--with-assertions" in chain.cli("run", "--actions", "a").stdout
     assert "--with-assertions" not in chain.cli("run").stdout
 
 
@@ -153,10 +153,10 @@ def test_bad_input_names_its_cause_and_leaves_tables_alone(chain, files, argumen
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        (["--help"], {"msgspec", "py_mini_racer", "duckdb", "sqlglot", "google.cloud", "rich"}),
-        (["compile"], {"duckdb", "sqlglot", "google.cloud"}),
-        (["status"], {"py_mini_racer", "duckdb", "sqlglot", "google.cloud"}),
-        (["run"], {"google.cloud", "jinja2"}),
+        (["--help"], {"msgspec", "py_mini_racer", "duckdb", "sqlglot", "google.auth", "rich"}),
+        (["compile"], {"duckdb", "sqlglot", "google.auth"}),
+        (["status"], {"py_mini_racer", "duckdb", "sqlglot", "google.auth"}),
+        (["run"], {"google.auth", "jinja2"}),
     ],
 )
 def test_a_command_loads_only_what_it_needs(chain, arguments, unwanted):

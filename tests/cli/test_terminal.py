@@ -33,7 +33,7 @@ def on_a_terminal(project, **variables):
 def test_a_terminal_gets_progress_colour_and_failing_rows_as_text(failing):
     shown = on_a_terminal(failing)
     assert "of 2 done" in shown and COLOUR.search(shown)
-    assert "2 rows" in shown and shown.count(r"private\x1b[2J") == 2
+    assert "Assertion failed: 2 row" in shown and shown.count(r"private\x1b[2J") == 2
     assert "\x1b[2J" not in shown
 
 
@@ -44,7 +44,7 @@ def test_no_color_is_respected(failing):
 
 def test_ci_gets_plain_lines_and_no_rows(failing):
     shown = on_a_terminal(failing, CI="true")
-    assert "2 rows" in shown and "\x1b" not in shown and "private" not in shown
+    assert "Assertion failed: 2 row" in shown and "\x1b" not in shown and "private" not in shown
 
 
 def test_rows_reach_neither_a_pipe_nor_the_stored_state(failing):

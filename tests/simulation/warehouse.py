@@ -45,7 +45,7 @@ class RecordingWarehouse:
     def describe(self, target):
         return Table(kind="table", columns=COLUMNS) if target.name in self._tables else None
 
-    def describe_query(self, sql):
+    def describe_query(self, sql, options=None):
         return COLUMNS
 
     def ensure_dataset(self, target, location):
