@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from compiler.collection import collection_paused
 from compiler.manifest import FILTERED, Action, Manifest, Sql, Target, UnitTest
 
 Json = dict[str, Any]
@@ -10,6 +11,7 @@ CORE_VERSION = "3.0.62"
 _LISTS = {"operations": "operations", "assertion": "assertions", "declaration": "declarations"}
 
 
+@collection_paused()
 def dataform_graph(manifest: Manifest) -> Json:
     targets = {name: _target(action.target) for name, action in manifest.actions.items()}
     lists: dict[str, list[Json]] = {key: [] for key in ("tables", *_LISTS.values())}

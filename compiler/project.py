@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from compiler.collection import collection_paused
 from compiler.errors import Diagnostic, ProjectError
 from compiler.manifest import Manifest, Overrides, UnitTest
 from compiler.project_config import read_config
@@ -50,6 +51,7 @@ def _opened(folder: Path) -> Folder:
     return Folder(Path(folder))
 
 
+@collection_paused()
 def _compile(
     sources: Sources, overrides: Overrides, now: float | None, seconds: float | None
 ) -> Manifest:

@@ -38,7 +38,7 @@ const KEYS = new Map(
       v.oneOf("INCREMENTAL_STRATEGY_", ["UNSPECIFIED", "MERGE", "INSERT_OVERWRITE"]),
       ["incremental"],
     ],
-    preserveGovernanceControls: [v.flag, STORED, "bigquery"],
+    preserveGovernanceControls: [v.flag, ["table"], "bigquery"],
     partitionBy: [partitioning, TABLES, "bigquery"],
     clusterBy: [v.texts, TABLES, "bigquery"],
     labels: [v.textsByKey, TABLES, "bigquery"],

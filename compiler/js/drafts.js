@@ -122,10 +122,7 @@ function draftOf(action) {
       partition_expiration_days: settings.partitionExpirationDays,
       additional_options: settings.additionalOptions,
       iceberg: settings.iceberg && icebergOf(action, settings.iceberg),
-      preserve_governance_controls:
-        kind === "table"
-          ? (settings.preserveGovernanceControls ?? projectConfig.preserveGovernanceControls)
-          : undefined,
+      preserve_governance_controls: settings.preserveGovernanceControls,
       reservation: settings.reservation,
       description: settings.description,
       labels: settings.labels,

@@ -75,12 +75,17 @@ function fitted(value, source, literal) {
 
 /** Drop the blank lines around a statement. */
 function trimmed({ text, lines }) {
-  const start = text.lastIndexOf("\n", text.length - text.trimStart().length) + 1;
-  const skipped = text.slice(0, start).split("\n").length - 1;
   const kept = text.trimEnd();
-  const dropped = text.slice(kept.length).split("\n").length - 1;
   if (!kept) return { text: "", lines: lines.slice(0, 1) };
-  return { text: kept.slice(start), lines: lines.slice(skipped, lines.length - dropped) };
+  const start = text.lastIndexOf("\n", text.length - text.trimStart().length) + 1;
+  const end = lines.length - lineBreaks(text.slice(kept.length));
+  return { text: kept.slice(start), lines: lines.slice(lineBreaks(text.slice(0, start)), end) };
+}
+
+function lineBreaks(text) {
+  let count = 0;
+  for (let at = 0; (at = text.indexOf("\n", at) + 1); ) count++;
+  return count;
 }
 
 const isComment = (piece) => /^(?:--|#|\/\*)/.test(piece);

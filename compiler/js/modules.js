@@ -73,7 +73,8 @@ class Modules {
 
   #call(file, module, code, lines) {
     // The inner function lets the code declare a name that is also one of the parameters.
-    const wrapped = `(function (${PARAMETERS}) { return (() => {${code}\n})(); })`;
+    // V8 compiles a `function` in brackets at once, and so reads it once instead of twice.
+    const wrapped = `(function (${PARAMETERS}) { return (function () {${code}\n}).call(this); })`;
     const require = (request) => this.#require(request, file);
     const name = `${path.ROOT}/${file}`;
     const folder = name.slice(0, name.lastIndexOf("/"));

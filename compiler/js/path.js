@@ -37,7 +37,7 @@ function dirname(path) {
 }
 
 function basename(path, ending = "") {
-  const base = partsOf(path).at(-1) ?? "";
+  const base = path.slice(path.lastIndexOf("/") + 1) || (partsOf(path).at(-1) ?? "");
   return ending && base !== ending && base.endsWith(ending) ? base.slice(0, -ending.length) : base;
 }
 

@@ -35,6 +35,9 @@ function settingsOf(action) {
     ignore(["partitionBy", "clusterBy"], "a view that is not materialized");
   }
   if (kind === "operations" && !settings.hasOutput) ignore(["columns"], "an operation without hasOutput");
+  for (const key in settings.additionalOptions) {
+    if (!/^\w+$/.test(key)) action.fail(`"${key}" is not the name of an option.`, { near: key });
+  }
   if (kind === "table" || kind === "incremental") checkStorage(action, settings);
   return settings;
 }
@@ -48,6 +51,13 @@ function checkStorage(action, settings) {
     if (!settings[key]) continue;
     if (settings.additionalOptions?.[option]) refuse(key, "is in additionalOptions too");
     if (!settings.partitionBy && action.kind === "table") refuse(key, "needs partitionBy");
+  }
+  if (action.kind === "table") {
+    settings.preserveGovernanceControls ??= action.session.projectConfig.preserveGovernanceControls;
+  }
+  if (settings.preserveGovernanceControls) {
+    const message = "Replacing this table keeps its policy tags, but not its row access or data policies.";
+    action.warn(`preserveGovernanceControls is unsupported. ${message}`, { near: "preserveGovernanceControls" });
   }
   if (settings.incrementalStrategy === "MERGE" && !settings.uniqueKey?.length) {
     refuse("incrementalStrategy", "MERGE needs a uniqueKey");

@@ -2,11 +2,11 @@
 
 const { lex } = require("./lexer");
 const { MappedSql, holdsSql } = require("./lines");
-const { parse } = require("./path");
+const { basename } = require("./path");
 const { Refusal } = require("./problems");
 const { LexError } = require("./scanner");
 
-const IN_SCOPE = "self, ref, resolve, name, when, incremental, schema, database";
+const IN_SCOPE = ["self", "ref", "resolve", "name", "when", "incremental", "schema", "database"];
 
 /** Sort the tokens into blocks. One of SQL is {name, labels, start, statements: [[token]]}. */
 function outline(tokens) {
@@ -31,11 +31,12 @@ function outline(tokens) {
  * Write code that returns [config, values], where `values(ctx, n)` runs the js blocks and gives
  * the placeholders of the nth block of SQL. Each piece of the user's starts a line of its own.
  */
-function program({ configs, scripts, blocks }, emit) {
+function program({ configs, scripts, blocks }, text, emit) {
+  const inScope = IN_SCOPE.filter((name) => text.includes(name));
   const config = configs.at(-1);
   if (config) emit("return [{", config, "},");
   else emit("return [{},", null, "");
-  emit(`(ctx, __block, { ${IN_SCOPE} } = ctx) => (() => {`, null, "");
+  emit(`(function (ctx, __block) { const { ${inScope} } = ctx; return (function () {`, null, "");
   for (const script of scripts) emit("", script, ";");
   blocks.forEach(({ statements }, number) => {
     emit(`if (__block === ${number}) return [`, null, "");
@@ -44,12 +45,12 @@ function program({ configs, scripts, blocks }, emit) {
     }
     emit("];", null, "");
   });
-  emit("})()];", null, "");
+  emit("})(); })];", null, "");
 }
 
 function codeOf(file, { text }) {
   let code = "";
-  program(file, (before, token, after) => {
+  program(file, text, (before, token, after) => {
     if (!token) code += before;
     // A js block may end in a comment, and so may the last line of a config.
     else code += `\n${before}${text.slice(token.inside, token.end - 1)}\n${after}`;
@@ -59,7 +60,7 @@ function codeOf(file, { text }) {
 
 function linesOf(file, source) {
   const lines = [1];
-  program(file, (_, token) => {
+  program(file, source.text, (_, token) => {
     if (!token) return;
     const last = source.lineAt(token.end - 1);
     for (let line = source.lineAt(token.inside); line <= last; line++) lines.push(line);
@@ -137,7 +138,7 @@ function runSqlx(session, source, call) {
   const type = config.type ?? "operations";
   // Packages wrap `dataform.sqlxAction` and read these names.
   session.sqlxAction({
-    sqlxConfig: { name: parse(source.file).name, ...config, type },
+    sqlxConfig: { name: basename(source.file, ".sqlx"), ...config, type },
     sqlStatementCount: body.statements.length,
     sqlContextable: type === "operations" ? all(body) : (ctx) => [query(ctx)],
     incrementalWhereContextable: onlyOne(last("incremental_where")),
