@@ -11,15 +11,14 @@ import argparse
 import json
 import os
 import re
-import resource
-import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
+from benchmarks.processes import SQLXFLOW, Cost, timed
 from benchmarks.projects import write_project
 from runner import reading
 from runner.gcp.warehouse import BigQueryWarehouse
@@ -35,25 +34,6 @@ SHAPES = {"chain": 100, "fan": 200, "layers": 200}
 PROJECT = "bench-project"
 DATASETS = ("bench", "bench_assertions")
 JOBS = 8
-SQLXFLOW = Path(sys.executable).with_name("sqlxflow")
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-
-
-def cpu_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def timed(command: list[object], env: dict[str, str]) -> Cost:
-    began, cpu = time.perf_counter(), cpu_of_children()
-    done = subprocess.run(list(map(str, command)), env=os.environ | env, capture_output=True)
-    if done.returncode:
-        sys.exit((done.stdout + done.stderr).decode())
-    return Cost(time.perf_counter() - began, cpu_of_children() - cpu)
 
 
 class Contest:
@@ -66,12 +46,19 @@ class Contest:
         command = [SQLXFLOW, "run", self._root, "--on", "bigquery", "--jobs", JOBS]
         return timed(command, {"BIGQUERY_EMULATOR_HOST": url})
 
-    def loop(self, url: str) -> Cost:
+    def loop(self, url: str, *, documenting: bool = False) -> Cost:
         """Replay the scripts of our last run."""
         state = State(FolderStore(self._root / ".sqlxflow/bigquery/state"))
         plan = next(state.history())
         actions = reading.view_run(state, plan, scripts=True).actions
+        compiled = state.manifests.load(plan.run.manifest, plan.run.id).actions
+        columns = {
+            name: {doc.path[0]: doc.description for doc in action.columns}
+            for name, action in compiled.items()
+            if documenting and action.columns
+        }
         work = {
+            "columns": columns,
             "server": url,
             "project": PROJECT,
             "jobs": JOBS,
@@ -83,9 +70,6 @@ class Contest:
         script = Path(__file__).with_name("plain_loop.py")
         return timed([sys.executable, "-P", script, self._root / "work.json"], {})
 
-    def round(self, url: str) -> list[Cost]:
-        return [self.from_nothing(side, url) for side in (self.ours, self.loop)]
-
     def from_nothing(self, side, url: str) -> Cost:
         for dataset in DATASETS:
             self._warehouse.query(f"DROP SCHEMA IF EXISTS {dataset} CASCADE")
@@ -94,20 +78,25 @@ class Contest:
 
 def compare(folder: Path, shape: str, size: int, rounds: int, server) -> None:
     write_project(shape, size, folder / shape)
-    contest, calls = Contest(folder / shape), []
+    contest = Contest(folder / shape)
+    sides = {"sqlxflow": contest.ours, "plain loop": contest.loop}
+    if shape == "layers":
+        # No script can set these without naming every column's type, so the plain loop omits them.
+        sides["loop that sets column descriptions"] = partial(contest.loop, documenting=True)
+    calls, costs = {}, {name: [] for name in sides}
     # Counting the calls warms the server up too.
-    for side in (contest.ours, contest.loop):
+    for name, side in sides.items():
         with Proxy(server) as proxy:
             contest.from_nothing(side, proxy.url)
-        calls.append(len(proxy.calls))
-    costs = [contest.round(server.url) for _ in range(rounds)]
-    ours, loop = (Cost(*map(median, zip(*side, strict=True))) for side in zip(*costs, strict=True))
-    print(
-        f"| {shape} {size} | {ours.seconds:.2f} | {loop.seconds:.2f} "
-        f"| {ours.seconds / loop.seconds:.2f} | {ours.cpu_seconds:.2f} / {loop.cpu_seconds:.2f} "
-        f"| {calls[0]} / {calls[1]} |",
-        flush=True,
-    )
+        calls[name] = len(proxy.calls)
+    for _ in range(rounds):
+        for name, side in sides.items():
+            costs[name].append(contest.from_nothing(side, server.url))
+    typical = {name: Cost(*map(median, zip(*costs[name], strict=True))) for name in sides}
+    for name, cost in typical.items():
+        ratio = "" if name == "sqlxflow" else f"{typical['sqlxflow'].seconds / cost.seconds:.2f}"
+        figures = f"{cost.seconds:.2f} | {cost.cpu_seconds:.2f} | {calls[name]} | {ratio}"
+        print(f"| {shape} {size} | {name} | {figures} |", flush=True)
 
 
 def peak_mib(process: Path) -> float:
@@ -148,8 +137,8 @@ def main() -> None:
     sizes = {shape: max(3, round(size * options.scale)) for shape, size in SHAPES.items()}
     with tempfile.TemporaryDirectory() as name, google_cloud.BigQueryServer(Path(name)) as server:
         os.environ |= {"BIGQUERY_EMULATOR_HOST": server.url, "NO_GCE_CHECK": "true"}
-        print("| project | sqlxflow, s | loop, s | ratio (target: 1.25) | CPU, s | API calls |")
-        print("| --- | --: | --: | --: | --: | --: |")
+        print("| project | client | seconds | its CPU | API calls | sqlxflow / it (target: 1.25) |")
+        print("| --- | --- | --: | --: | --: | --: |")
         for shape, size in sizes.items():
             compare(Path(name), shape, size, options.rounds, server)
         weigh_function(Path(name), sizes["layers"], options.rounds, server)

@@ -26,6 +26,13 @@ def main() -> None:
 
     def run(name: str) -> str:
         client.query(work["scripts"][name]).result()
+        if descriptions := work["columns"].get(name):
+            table = client.get_table(name)
+            table.schema = [
+                field.to_api_repr() | {"description": descriptions.get(field.name)}
+                for field in table.schema
+            ]
+            client.update_table(table, ["schema"])
         return name
 
     order = TopologicalSorter(work["edges"])

@@ -31,7 +31,8 @@ class JsonFormatter(logging.Formatter):
 
 
 def log_as_json(cloud: Cloud) -> None:
-    handler = logging.StreamHandler(sys.stdout)
+    # During a request, the framework's `sys.stdout` writes an entry and its line break apart.
+    handler = logging.StreamHandler(sys.__stdout__)
     handler.setFormatter(JsonFormatter(cloud))
     logging.basicConfig(handlers=[handler], force=True)
     logging.captureWarnings(True)

@@ -1,6 +1,7 @@
 """A whole deployment on one machine: the built source, run as infra/ would run it."""
 
 import base64
+import compileall
 import json
 import sys
 import uuid
@@ -30,6 +31,8 @@ def unpack_source(folder):
     build(folder / "function.zip")
     with ZipFile(folder / "function.zip") as archive:
         archive.extractall(folder / "source")
+    # As Google's build does.
+    compileall.compile_dir(folder / "source", quiet=1)
     return folder / "source"
 
 
@@ -55,7 +58,7 @@ class Function(Server):
         command = [sys.executable, "-m", "functions_framework", "--target", name]
         options = ["--source", source / "main.py", "--host", "127.0.0.1", "--port", "{port}"]
         # The source comes before the installed package, so what the zip lacks is missed.
-        env = env | {"PYTHONPATH": str(source), "PYTHONUNBUFFERED": "1"}
+        env = env | {"PYTHONPATH": str(source), "PYTHONUNBUFFERED": ""}
         # Each gunicorn would otherwise want the same control socket in the home folder.
         home = source.parent / f"{name}-{uuid.uuid4().hex[:4]}"
         home.mkdir()

@@ -42,7 +42,7 @@ def main():
     else:
         print("Neither micromamba nor terraform is on PATH, so infra/ cannot be tested.")
     run("uv", "venv", "--quiet", "--no-project", "--allow-existing", "--python", python, VENV)
-    run("uv", "pip", "install", "--quiet", "--python", VENV, *PYTHON_PACKAGES)
+    run("uv", "pip", "install", "-q", "--compile-bytecode", "--python", VENV, *PYTHON_PACKAGES)
     print(f"The test servers are in {HOME}")
 
 

@@ -59,9 +59,13 @@ class Server:
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        wait_until(lambda: not self._port_is_open(), what="its children to end")
 
     def listens(self):
         if self.process.poll() is not None:
             raise RuntimeError(f"{self._command} ended:\n{self.errors.read_text()}")
+        return self._port_is_open()
+
+    def _port_is_open(self):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
