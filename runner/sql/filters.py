@@ -125,9 +125,12 @@ def _is_column(tokens: list[Token], index: int) -> bool:
 
 
 def _ends_value(tokens: list[Token], index: int) -> bool:
-    if index < 0 or (key_at(tokens, index - 1), tokens[index].key) == ("TIME", "ZONE"):
+    if index < 0:
         return False
     token = tokens[index]
+    if token.key in ("ZONE", "FORMAT"):
+        # Keywords after TIME and after a type, and otherwise columns.
+        return not _ends_value(tokens, index - 1)
     if token.kind == "mark":
         return token.key in (")", "]") or token.key.startswith("@")
     return token.key not in RESERVED or token.key in ("NULL", "TRUE", "FALSE", "END")
