@@ -117,8 +117,8 @@ def _arguments(name: str, nodes: Sequence[exp.Expr], scope: Scope) -> list[Value
             raise Unsupported(f"the argument {node.this.name} of {name}")
         if len(values) in parts:
             values.append(part(node))
-        elif len(values) + 1 in parts and isinstance(node.unnest(), exp.Interval):
-            values.extend(step(node.unnest(), scope))
+        elif len(values) + 1 in parts and isinstance(interval := node.unnest(), exp.Interval):
+            values.extend(step(interval, scope))
         else:
             values.append(expressions.value_of(node, scope))
     return values

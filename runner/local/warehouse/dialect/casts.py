@@ -39,7 +39,7 @@ from runner.local.warehouse.dialect.values import (
 _DATE = r"\d{4}-\d\d?-\d\d?"
 _TIME = r"(?:[01]?\d|2[0-3]):\d\d?:\d\d?(?:\.\d{1,6})?"
 _DECIMAL = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_STAMP = rf"^({_DATE})(?:[ Tt]({_TIME}) ?([A-Za-z+-].*)?)?$"
+_STAMP = rf"^({_DATE})(?:[ Tt]({_TIME})( [A-Za-z].*|[Zz+-].*)?)?$"
 
 
 def _read(to: Type, spelling: str, complaint: str, reader: str = "") -> str:
@@ -78,7 +78,8 @@ _CASTS = {
         INT64,
         r"\s*[+-]?(\d+|0[xX][0-9a-fA-F]+)\s*",
         "Bad int64 value",
-        "coalesce(TRY_CAST($0 AS BIGINT), -TRY_CAST(regexp_extract($0, '-(0[xX].*)', 1) AS BIGINT))",
+        "coalesce(TRY_CAST($0 AS BIGINT),"
+        " -TRY_CAST(regexp_extract($0, '-(0[xX].*)', 1) AS BIGINT))",
     ),
     (STRING, FLOAT64): _read(
         FLOAT64, rf"(?i)\s*({_DECIMAL}|[+-]?(inf|infinity|nan))\s*", "Bad double value"
@@ -147,7 +148,7 @@ def safely(values: list[Value], compute: Callable[..., Value]) -> Value:
 
 def read_timestamp(written: Value, zone: Value | None = None) -> Value:
     """Read a TIMESTAMP, in the zone unless it names its own."""
-    day, time, named = (f"regexp_extract($0, {text(_STAMP)}, {n})" for n in (1, 2, 3))
+    day, time, named = (f"trim(regexp_extract($0, {text(_STAMP)}, {n}))" for n in (1, 2, 3))
     reader = f"TRY_CAST(rtrim({day} || ' ' || {time}) AS TIMESTAMP)"
     template = _read(DATETIME, _STAMP, "Invalid timestamp", reader)
     if written.known is not None and re.fullmatch(rf"{_DATE}([ T]{_TIME})?", written.known):

@@ -79,7 +79,7 @@ def _clause(when: exp.When, fields: Sequence[Field], scope: Scope) -> str:
             raise Invalid("Syntax error: expected INSERT, UPDATE or DELETE", line_of(when))
         return f"{sql} THEN DELETE"
     listed, row = action.this.expressions if action.this else [], action.expression
-    if row is None and listed and isinstance(listed[0], exp.Anonymous):
+    if not row and listed and isinstance(listed[0], exp.Anonymous):
         # With no list of columns, sqlglot takes VALUES (...) for a call.
         listed, row = [], listed[0]
     fields = _listed(listed, fields)

@@ -12,6 +12,7 @@ from runner.local.warehouse.dialect.casts import cast, safely
 from runner.local.warehouse.dialect.coercion import coerce, unify
 from runner.local.warehouse.dialect.errors import Invalid, Unsupported
 from runner.local.warehouse.dialect.functions import apply
+from runner.local.warehouse.dialect.functions.time_formats import cast_with_format
 from runner.local.warehouse.dialect.literals import literal
 from runner.local.warehouse.dialect.scope import Named, Scope, field_of, record
 from runner.local.warehouse.dialect.syntax import line_of, only, path_of
@@ -42,17 +43,30 @@ from runner.ports import Refused
 
 _Rule = Callable[[Any, Scope], Value]
 _RULES: dict[type[exp.Expr], _Rule] = {}
-_COMPARISONS = {exp.EQ: "=", exp.NEQ: "!=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
-_OPERATORS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.DPipe: "||"}
+_COMPARISONS: dict[type, str] = {
+    exp.EQ: "=",
+    exp.NEQ: "!=",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+}
+_OPERATORS: dict[type, str] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.DPipe: "||",
+}
 # Each with how tightly it binds.
-_BITWISE = {
+_BITWISE: dict[type, tuple[str, int]] = {
     exp.BitwiseOr: ("|", 0),
     exp.BitwiseXor: ("^", 1),
     exp.BitwiseAnd: ("&", 2),
     exp.BitwiseLeftShift: ("<<", 3),
     exp.BitwiseRightShift: (">>", 3),
 }
-_CLOCKS = {
+_CLOCKS: dict[type, str] = {
     exp.CurrentDate: "CURRENT_DATE",
     exp.CurrentDatetime: "CURRENT_DATETIME",
     exp.CurrentTime: "CURRENT_TIME",
@@ -240,10 +254,12 @@ def _subscript(node: exp.Bracket, scope: Scope) -> Value:
 
 @_rule(exp.Cast, exp.TryCast)
 def _cast(node: exp.Cast, scope: Scope) -> Value:
-    if node.args.get("format"):
-        raise Unsupported("CAST with FORMAT")
-    only(node, "this", "to", "safe")
     value, to = value_of(node.this, scope), from_syntax(node.to)
+    if node.args.get("format"):
+        pattern = value_of(node.args["format"], scope)
+        if isinstance(node, exp.TryCast):
+            return safely([value], lambda operand: cast_with_format(operand, to, pattern))
+        return cast_with_format(value, to, pattern)
     if to == JSON and value.literal:
         return apply("PARSE_JSON", [value])
     if node.to.expressions and not to.fields:

@@ -18,13 +18,13 @@ from runner.local.warehouse.dialect.scope import (
 )
 from runner.local.warehouse.dialect.syntax import line_of, only, path_of
 from runner.local.warehouse.dialect.types import INT64
-from runner.local.warehouse.dialect.values import Value, is_volatile
+from runner.local.warehouse.dialect.values import FAILURE_MARK, Value, is_volatile
 
 _CLAUSES = (
     *("with_", "kind", "distinct", "expressions", "from_", "joins", "where", "group", "having"),
     *("qualify", "windows", "order", "limit", "offset"),
 )
-_GROUPINGS = {
+_GROUPINGS: dict[type, str] = {
     exp.Rollup: "ROLLUP",
     exp.Cube: "CUBE",
     exp.GroupingSets: "GROUPING SETS",
@@ -64,7 +64,11 @@ def select(node: exp.Select, scope: Scope) -> Query:
     if not order and scope.positions and not (distinct or group or scope.aggregates):
         order = " ORDER BY " + ", ".join(scope.positions)
     head = f"SELECT {'DISTINCT ' * distinct}{select_list(outputs)}"
-    return Query(head + sql + filters + order + limits(node, scope), outputs, bool(kind))
+    limit = limits(node, scope)
+    if not limit and clauses.get("where") and FAILURE_MARK in head:
+        # Or DuckDB would test an outer filter on these columns before the WHERE that guards them.
+        limit = " OFFSET 0"
+    return Query(head + sql + filters + order + limit, outputs, bool(kind))
 
 
 def ordering(node: exp.Expr, columns: Sequence[Named], scope: Scope, by_position: bool) -> str:

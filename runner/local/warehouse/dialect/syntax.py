@@ -3,11 +3,10 @@
 import re
 from typing import Any, ClassVar
 
-from sqlglot import exp, parser
+from sqlglot import TokenType, exp, parser
 from sqlglot.dialects.bigquery import BigQuery
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.bigquery import BigQueryParser
-from sqlglot.tokens import TokenType
 
 from runner.local.warehouse.dialect.errors import Invalid, Unsupported
 from runner.local.warehouse.dialect.types import Type, from_syntax
@@ -15,7 +14,7 @@ from runner.local.warehouse.dialect.types import Type, from_syntax
 _DIALECT = BigQuery()
 # BigQuery's syntax that sqlglot cannot read, to be named instead of called a mistake.
 _UNREADABLE = re.compile(
-    r"\b(?:ML|AI)\.\w+(?=\()|\bWITH\s*\(|\b(?:rb|br)['\"]|\|>\s*\w+"
+    r"\b(?:ML|AI)\.\w+(?=\()|\bWITH\s*\(|\b(?:rb|br)['\"]"
     r"|\b(?:VECTOR_SEARCH|GAP_FILL|MATCH_RECOGNIZE|GRAPH_TABLE)\b",
     re.IGNORECASE,
 )
@@ -24,13 +23,13 @@ _UNREADABLE = re.compile(
 class _Parser(BigQueryParser):
     SUPPORTS_IMPLICIT_UNNEST: ClassVar = False
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
-    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
         "ARRAY": lambda self: self._parse_array_subquery(),
-        "CAST": lambda self: self._parse_cast(True),
-        "SAFE_CAST": lambda self: self._parse_cast(False, safe=True),
+        "CAST": lambda self: self._parse_plain_cast(exp.Cast),
+        "SAFE_CAST": lambda self: self._parse_plain_cast(exp.TryCast),
         "EXTRACT": lambda self: self._parse_extract(),
     }
-    EXTRACT_FUNCTIONS: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+    EXTRACT_FUNCTIONS: ClassVar[dict[str, Any]] = {}
     TYPE_LITERAL_PARSERS: ClassVar[dict[Any, Any]] = {}
 
     def _parse_unnest(self, with_alias: bool = True) -> exp.Unnest | None:
@@ -57,6 +56,15 @@ class _Parser(BigQueryParser):
         if join and bare:
             join.set("kind", None)
         return join
+
+    def _parse_plain_cast(self, kind: type[exp.Cast]) -> exp.Cast:
+        # sqlglot would turn a FORMAT into a call of its own.
+        value = self._parse_assignment()
+        if not self._match(TokenType.ALIAS):
+            self.raise_error("Expected AS after CAST")
+        to = self._parse_types()
+        pattern = self._parse_bitwise() if self._match(TokenType.FORMAT) else None
+        return self.expression(kind(this=value, to=to, format=pattern))
 
     def _parse_array_subquery(self) -> exp.Array:
         # Unmarked, ARRAY((SELECT ...)) could not be told from [(SELECT ...)].
@@ -87,6 +95,8 @@ def _trees(text: str, kind: type[exp.Expr] | None) -> list[exp.Expr]:
         for token in tokens:
             if token.token_type == TokenType.BYTE_STRING:
                 token.text = _bytes(text[token.start : token.end + 1])
+            elif token.token_type == TokenType.PIPE_GT:
+                raise Unsupported("pipe syntax (|>)", token.line)
         reader = _Parser(dialect=_DIALECT)
         found = reader.parse_into(kind, tokens, text) if kind else reader.parse(tokens, text)
     except TokenError as error:
@@ -96,8 +106,8 @@ def _trees(text: str, kind: type[exp.Expr] | None) -> list[exp.Expr]:
         ) from None
     except ParseError as error:
         if unreadable := _UNREADABLE.search(text):
-            line = text.count("\n", 0, unreadable.start()) + 1
-            raise Unsupported(" ".join(unreadable[0].upper().split()), line) from None
+            number = text.count("\n", 0, unreadable.start()) + 1
+            raise Unsupported(" ".join(unreadable[0].upper().split()), number) from None
         first = error.errors[0] if error.errors else {}
         raise Invalid(
             f'Syntax error near "{first.get("highlight", "")}": {_reason(first)}',

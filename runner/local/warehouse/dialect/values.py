@@ -64,7 +64,7 @@ def array(element: Type, items: Sequence[Value]) -> Value:
 
 def fail(message: str, detail: str = "''") -> str:
     """Return SQL of any type that raises the message, followed by the SQL `detail`."""
-    # DuckDB's error() cannot stand inside TRY, which SAFE needs; a cast that fails can.
+    # DuckDB's error() cannot stand in TRY or in a window's keys; a cast that fails can.
     marked = f"concat({text(FAILURE_MARK + message)}, {detail}, '{FAILURE_MARK}')"
     return f"CASE WHEN CAST({marked} AS BOOLEAN) THEN NULL END"
 
@@ -107,8 +107,10 @@ def bind(values: Sequence[Value], body: Callable[..., Value]) -> Value:
     row = ", ".join(f"{key} := {value.sql}" for key, value in bound.items())
     # The same text must get the same name, or GROUP BY would not recognise it.
     name = f"_b{zlib.crc32(row.encode()):x}"
+    # DuckDB would take `name.v0` for a column in HAVING.
+    read = {key: f"struct_extract({name}, '{key}')" for key in bound}
     result = body(
-        *(Value(f"{name}.v{n}", v.type) if v.known is None else v for n, v in enumerate(values))
+        *(Value(read[f"v{n}"], v.type) if v.known is None else v for n, v in enumerate(values))
     )
     if not has_subquery(result.sql):
         sql = f"list_transform([struct_pack({row})], lambda {name}: {result.sql})[1]"
@@ -116,7 +118,9 @@ def bind(values: Sequence[Value], body: Callable[..., Value]) -> Value:
     # DuckDB allows no subquery in a lambda, so the values move into the subquery instead.
     if is_volatile(row) or " OVER (" in row or "count(*)" in row:
         raise Unsupported("a random, window or COUNT(*) argument to a function with a subquery")
-    sql = re.sub(rf"{name}\.(v\d+)", lambda found: bound[found[1]].sql, result.sql)
+    sql = re.sub(
+        rf"struct_extract\({name}, '(v\d+)'\)", lambda found: bound[found[1]].sql, result.sql
+    )
     return Value(sql, result.type)
 
 

@@ -3,6 +3,7 @@
 from runner.local.warehouse.dialect.functions import (  # noqa: F401
     arrays,
     conditionals,
+    fingerprint,
     json,
     numbers,
     patterns,

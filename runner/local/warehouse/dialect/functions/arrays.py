@@ -64,7 +64,8 @@ def _generate(first: Value, last: Value, step: Value | None = None) -> Value:
     series = "generate_series($0, $1, $2)"
     if first.type != INT64:
         series = (
-            "list_filter(list_transform(generate_series(0, CAST(floor(($1 - $0) / $2) AS BIGINT) + 1),"
+            "list_filter(list_transform("
+            "generate_series(0, CAST(floor(($1 - $0) / $2) AS BIGINT) + 1),"
             f" lambda n: CAST($0 + n * $2 AS {first.type.duckdb})),"
             " lambda item: CASE WHEN $2 > 0 THEN item <= $1 ELSE item >= $1 END)"
         )

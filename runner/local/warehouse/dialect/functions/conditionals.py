@@ -1,11 +1,18 @@
 """Functions that choose among their arguments."""
 
 from runner.local.warehouse.dialect.comparisons import compare
-from runner.local.warehouse.dialect.errors import Invalid
+from runner.local.warehouse.dialect.errors import Invalid, Unsupported
 from runner.local.warehouse.dialect.functions.signatures import function, template
 from runner.local.warehouse.dialect.literals import constant
 from runner.local.warehouse.dialect.types import FLOAT64, NULL, STRING
-from runner.local.warehouse.dialect.values import Value, fail, fill, share
+from runner.local.warehouse.dialect.values import (
+    Value,
+    fail,
+    fill,
+    has_subquery,
+    is_volatile,
+    share,
+)
 
 template("NULLIFZERO", "INT64|NUMERIC|FLOAT64 -> T", "nullif($0, 0)")
 template("ZEROIFNULL", "INT64|NUMERIC|FLOAT64 -> T", "coalesce($0, 0)")
@@ -32,10 +39,10 @@ def _error(message: Value) -> Value:
 
 @function("IFERROR", "T, T")
 def _if_error(attempt: Value, otherwise: Value) -> Value:
-    template = "CASE WHEN TRY($0 IS NULL) IS NULL THEN $1 ELSE $0 END"
-    # Computed ahead, as `fill` may do, the failure would lie outside TRY.
-    sql = otherwise.sql.join(attempt.sql.join(t.split("$0")) for t in template.split("$1"))
-    return Value(f"({sql})", attempt.type)
+    if has_subquery(attempt.sql) or is_volatile(attempt.sql):
+        raise Unsupported("IFERROR around a subquery or a random value")
+    failed = f"TRY({attempt.sql} IS NULL) IS NULL"
+    return Value(f"(CASE WHEN {failed} THEN {otherwise.sql} ELSE {attempt.sql} END)", attempt.type)
 
 
 @function("TYPEOF", "T")

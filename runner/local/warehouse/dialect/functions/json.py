@@ -104,7 +104,8 @@ template(
 template(
     "JSON_TYPE",
     "JSON -> STRING",
-    f"CASE WHEN {_NUMBER} THEN 'number' ELSE replace(lower(json_type($0)), 'varchar', 'string') END",
+    f"CASE WHEN {_NUMBER} THEN 'number'"
+    " ELSE replace(lower(json_type($0)), 'varchar', 'string') END",
 )
 
 

@@ -22,7 +22,12 @@ template("+", _PAIR, "$0 + $1")
 template("-", _PAIR, "$0 - $1")
 template("-", f"{_NUMBER} -> T", "$0 * -1")
 template("*", "INT64|FLOAT64, INT64|FLOAT64 -> T", "$0 * $1")
-template("*", "NUMERIC, NUMERIC -> T", "CAST($0 * $1 AS DECIMAL(38,9))")
+# Whole parts and fractions apart, since a product's 18 decimals leave DuckDB only 20 digits.
+template(
+    "*",
+    "NUMERIC, NUMERIC -> T",
+    "trunc($0) * $1 + $0 % 1 * trunc($1) + CAST($0 % 1 * ($1 % 1) AS DECIMAL(38,9))",
+)
 template("/", "FLOAT64, FLOAT64 -> T", f"{_BY_ZERO} $0 / $1 END")
 template(
     "/",

@@ -14,7 +14,8 @@ _SPACE = text(
 
 
 def _unless_negative(place: str, sql: str) -> str:
-    return f"CASE WHEN {place} < 0 THEN {fail('A length must not be negative: ', place)} ELSE {sql} END"
+    failure = fail("A length must not be negative: ", place)
+    return f"CASE WHEN {place} < 0 THEN {failure} ELSE {sql} END"
 
 
 template("LENGTH CHAR_LENGTH CHARACTER_LENGTH", "STRING -> INT64", "length($0)")
@@ -75,6 +76,12 @@ template(
     "ARRAY<INT64> -> STRING",
     "CASE WHEN list_count($0) = len($0)"
     " THEN array_to_string(list_transform($0, lambda c: chr(CAST(c AS INTEGER))), '') END",
+)
+template(
+    "SAFE_CONVERT_BYTES_TO_STRING",
+    "BYTES -> STRING",
+    "CASE WHEN encode(decode($0, 'ignore')) <> $0"
+    f" THEN {fail(str(Unsupported('replacing bytes that are not UTF-8')))} ELSE decode($0) END",
 )
 template("NORMALIZE", "STRING -> T", "nfc_normalize($0)")
 template("TO_HEX", "BYTES -> STRING", "lower(hex($0))")

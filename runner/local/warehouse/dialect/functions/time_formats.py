@@ -5,7 +5,7 @@ import re
 from runner.local.warehouse.dialect import zones
 from runner.local.warehouse.dialect.casts import cast
 from runner.local.warehouse.dialect.errors import Unsupported
-from runner.local.warehouse.dialect.functions.signatures import function
+from runner.local.warehouse.dialect.functions.signatures import apply, function
 from runner.local.warehouse.dialect.functions.times import in_range
 from runner.local.warehouse.dialect.literals import constant
 from runner.local.warehouse.dialect.types import (
@@ -59,7 +59,10 @@ _ZONE_WRITERS = {
     "%Ez": f"{_SIGN} || printf('%02d:%02d', abs($1) // 3600, abs($1) // 60 % 60)",
 }
 _CLOCK_ELEMENT = re.compile(r"%([HIklMSpP]|E.*S)")
-_MONTH_NAMES = "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+_MONTH_NAMES = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
 _DAY_NAMES = "(?i:sun|mon|tue(?:s)?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?)(?i:day)?"
 # What each element reads: a field, its widest spelling, and a shorter one that may stand only
 # where no digit follows.
@@ -83,6 +86,23 @@ _READERS = {
     "%Z": ("zone", r"\S+", r"\S+"),
 }
 
+# The elements of CAST's FORMAT that are plain numbers.
+_CAST_ELEMENTS = {"YYYY": "%E4Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
+_CAST_ELEMENT = "|".join(_CAST_ELEMENTS)
+
+
+def cast_with_format(value: Value, to: Type, pattern: Value) -> Value:
+    written = str(pattern.required("a FORMAT")).upper()
+    moment = value.type if to == STRING else to
+    known = re.fullmatch(rf"({_CAST_ELEMENT}|[-./,:; ])+", written)
+    if not known or moment not in (DATE, DATETIME, TIME, TIMESTAMP):
+        raise Unsupported(f"CAST to {to} with FORMAT '{pattern.known}'")
+    if to != STRING and to != TIME and not ("YYYY" in written and "MM" in written):
+        raise Unsupported("CAST with a FORMAT that leaves the year or month to the clock")
+    elements = re.sub(_CAST_ELEMENT, lambda found: _CAST_ELEMENTS[found[0]], written)
+    verb = "FORMAT" if to == STRING else "PARSE"
+    return apply(f"{verb}_{moment}", [constant(elements, STRING), value])
+
 
 def _elements(pattern: Value) -> list[str]:
     found = _ELEMENT.findall(pattern.required("a format of dates or times"))
@@ -98,7 +118,8 @@ def _format(pattern: Value, moment: Value, zone: Value | None = None) -> Value:
     writers = _WRITERS | _ZONE_WRITERS if type_ == TIMESTAMP else _WRITERS
     if type_ == TIMESTAMP and (zone is None or zone.known == "UTC"):
         writers = writers | {"%Z": "'UTC'"}
-    pieces, texts = ["CASE WHEN $0 IS NOT NULL THEN '' END"], []
+    pieces = ["CASE WHEN $0 IS NOT NULL THEN '' END"]
+    texts: list[Value] = []
     for element in _elements(pattern):
         if not element.startswith("%"):
             pieces.append(f"${len(texts) + 2}")
