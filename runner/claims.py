@@ -91,7 +91,12 @@ class _Drafter:
         # Newer code runs on the old edges, which may no longer say what it needs.
         if action is None or action.disabled or action.kind == "declaration":
             return Diagnostic(f"The latest code no longer builds {name}. Start a new run.")
+        original = self.runtime.state.manifests.load(self.run.manifest, self.run.id)
         for parent in action.dependencies:
+            # A file too broken to declare its assertions must not have its gates left open.
+            if parent not in original.actions and manifest.actions[parent].kind != "declaration":
+                text = f"It now depends on {parent}, which is new. Start a new run to build both."
+                return fault_at(manifest, action, text)
             if parent in plan.slots and not self.runtime.state.has_succeeded(plan, parent):
                 text = f"It now depends on {parent}. Retry it once that has succeeded."
                 return fault_at(manifest, action, text)

@@ -34,6 +34,7 @@ def retry(runtime: Runtime, message: Retry, message_id: str) -> Reply:
             manifest=_latest(runtime, plan) if message.latest else "",
         )
         epochs.reopen(state, plan, progress.log.next_position, entry)
+        note = _newcomers(runtime, plan, entry.manifest) if message.latest else ""
     if progress.log.outcome is None:
         runtime.dispatch(standing.attempt for standing in progress.movable)
     return Reply(run=message.run, note=note)
@@ -99,3 +100,15 @@ def _latest(runtime: Runtime, plan: Plan) -> str:
         return manifests.compiled_for(run.id, manifests.released(), overrides, run.time)
     except ProjectError as error:
         raise Rejected(str(error)) from None
+
+
+def _newcomers(runtime: Runtime, plan: Plan, latest: str) -> str:
+    """Tell of what the latest code adds next to the run's actions, such as their assertions."""
+    manifests, run = runtime.state.manifests, plan.run
+    known = manifests.load(run.manifest, run.id).actions
+    names = [
+        name
+        for name, action in manifests.load(latest, run.id).actions.items()
+        if name not in known and not plan.slots.keys().isdisjoint(action.dependencies)
+    ]
+    return f"A retry adds no actions, so {some_of(names)} must wait for a new run." * bool(names)

@@ -77,11 +77,15 @@ def _notices(screen: Screen, view: RunView) -> None:
 def _failure(site: Site, screen: Screen, view: RunView, action: ActionView) -> None:
     screen.say(f"\nfailed: {action.name}", "failed")
     screen.say(indent(action.error or "", "  "))
-    if action.history[-1].effect == "check" and "Assertion failed" in (action.error or ""):
+    if _found_rows(action):
         _failing_rows(site, screen, view, action)
     held = [a.name for a in view.actions if a.status == "skipped" and action.name in a.waits_for]
     if held:
         screen.say(f"  It held back {counted(len(held), 'action')}: {some_of(held)}")
+
+
+def _found_rows(action: ActionView) -> bool:
+    return action.history[-1].effect == "check" and "Assertion failed" in (action.error or "")
 
 
 def _failing_rows(site: Site, screen: Screen, view: RunView, action: ActionView) -> None:
@@ -100,9 +104,28 @@ def _failing_rows(site: Site, screen: Screen, view: RunView, action: ActionView)
 
 def _mending(site: Site, screen: Screen, view: RunView, failed: list[ActionView]) -> None:
     retry = ["retry", view.run]
-    if any(action.history[-1].spent for action in failed):
-        names = some_of([action.name for action in failed if action.history[-1].spent])
+    if spent := [action.name for action in failed if action.history[-1].spent]:
+        names = some_of(spent)
         screen.say(f"Part of {names} may have committed. Check it, then add --force to the retry.")
     code = "the code and publishing it" if site.place.on == "cloud" else "the code"
     screen.say(f"After mending {code}:  {site.command(*retry, '--latest')}")
-    screen.say(f"After mending the data:  {site.command(*retry)}")
+    if any(action.history[-1].effect for action in failed):
+        screen.say(f"After mending the data:  {site.command(*retry)}")
+    if rebuild := _rebuilding(site, view, [action for action in failed if _found_rows(action)]):
+        screen.say(f"A retry only checks again. To build the table again first:  {rebuild}")
+
+
+def _rebuilding(site: Site, view: RunView, assertions: list[ActionView]) -> str:
+    """The command that builds what the assertions checked, where that appends nothing twice."""
+    checked = {name for assertion in assertions for name in assertion.dependencies}
+    again = set(checked)
+    for action in view.actions:
+        if not again.isdisjoint(action.dependencies):
+            again.add(action.name)
+    if not checked or any(
+        a.history and a.history[-1].spent for a in view.actions if a.name in again
+    ):
+        return ""
+    manifest = site.state.manifests.load(view.manifest, view.run)
+    flags = [f"--vars={name}={value}" for name, value in manifest.overrides.vars.items()]
+    return site.command("run", "--actions", *sorted(checked), "--include-dependents", *flags)

@@ -83,6 +83,33 @@ def test_a_failure_names_its_line_what_it_held_back_and_the_command_that_mends_i
     assert chain.rows("SELECT n FROM d.c") == [[1]]
 
 
+def test_a_failed_assertion_gives_the_command_that_builds_its_table_again(chain):
+    chain.write({"definitions/b.sqlx": None, "definitions/c.sqlx": None})
+    chain.write({"definitions/a.sqlx": CHAIN["definitions/a.sqlx"].replace("1", "NULL")})
+    command = chain.cli("run", fails=True).stdout.split("again first:")[1].split()
+    chain.write({"definitions/a.sqlx": CHAIN["definitions/a.sqlx"]})
+    assert chain.cli(*command[1:], "--json").statuses == {"a": "succeeded", CHECK: "succeeded"}
+
+
+def test_no_command_is_offered_that_would_append_again(chain):
+    chain.write({"definitions/a.sqlx": CHAIN["definitions/a.sqlx"].replace("1", "NULL")})
+    assert "again first:" not in chain.cli("run", fails=True).stdout
+
+
+def test_mending_a_broken_file_does_not_open_its_gates(chain):
+    gated = (
+        'config { type: "table", dependOnDependencyAssertions: true }\nSELECT n FROM ${ref("a")}'
+    )
+    bad_rows = CHAIN["definitions/a.sqlx"].replace("1", "NULL")
+    chain.write({"definitions/b.sqlx": gated})
+    chain.write({"definitions/a.sqlx": bad_rows.replace('"table",', '"table"')})
+    assert "the data" not in chain.cli("run", fails=True).stdout
+    chain.write({"definitions/a.sqlx": bad_rows})
+    done = chain.cli("retry", "last", "--latest", "--json", fails=True)
+    assert done.statuses == {"a": "succeeded", "b": "failed", "c": "skipped"}
+    assert f"{CHECK} must wait for a new run" in done.stderr
+
+
 def test_a_dry_run_changes_nothing(chain):
     assert chain.cli("run", "--dry-run", "--json").statuses["b"] == "skipped"
     chain.cli("run")
