@@ -33,6 +33,12 @@ def test_result_columns_get_bigquerys_names(engine):
     assert [field.name for field in fields] == ["", "a", "A", ""]
 
 
+def test_a_column_named_like_its_table_wins_unless_the_name_is_an_alias(engine):
+    engine.create("total", "SELECT 1 AS total, 2 AS other")
+    assert engine.rows("SELECT total, total.total, total.other FROM total") == [(1, 1, 2)]
+    assert engine.rows("SELECT total FROM total AS total") == [({"total": 1, "other": 2},)]
+
+
 def test_names_and_strings_stay_text(engine):
     awkward = "\"; DROP TABLE t; -- $0 ' "
     engine.create("t", f"SELECT {awkward!r} AS `{awkward}`")

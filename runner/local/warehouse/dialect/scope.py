@@ -43,6 +43,8 @@ class Source(NamedTuple):
     hidden: Sequence[Named] = ()
     # The row of a value table.
     value: Value | None = None
+    # A table with no alias: its bare name means its column of that name, where it has one.
+    unaliased: bool = False
 
     def row(self) -> Value:
         return self.value or record(self.columns)
@@ -158,6 +160,8 @@ class Scope:
             return alias, 1
         if source := self.source(name):
             self.reads += 1
+            if len(path) == 1 and source.unaliased and pick(source.columns, name):
+                return pick(self.columns, name), 1
             if len(path) == 1 or source.value:
                 return source.row(), 1
             column = pick(source.columns, path[1]) or pick(source.hidden, path[1])

@@ -43,7 +43,8 @@ def add_table(node: exp.Table, scope: Scope) -> str:
     def columns(fields: Sequence[Field]) -> list[Named]:
         return [Named(name, Value(f"{alias}.{quote(name)}", type_)) for name, type_ in fields]
 
-    scope.add(Source(node.alias or node.name, columns(relation.fields), columns(relation.hidden)))
+    shown, hidden = columns(relation.fields), columns(relation.hidden)
+    scope.add(Source(node.alias or node.name, shown, hidden, unaliased=not node.alias))
     return f"{relation.sql} AS {alias}"
 
 
