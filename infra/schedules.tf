@@ -3,7 +3,7 @@ locals {
     for name, workflow in local.workflows : name => {
       type      = "tick"
       workflow  = name
-      schedule  = workflow.schedule
+      schedule  = join(" ", regexall("\\S+", workflow.schedule))
       time_zone = try(coalesce(workflow.time_zone), "UTC")
     } if can(coalesce(workflow.schedule))
   }
@@ -12,9 +12,14 @@ locals {
 resource "google_cloud_scheduler_job" "tick" {
   for_each = local.ticks
 
-  project   = local.project
-  region    = local.region
-  name      = "${local.name}-tick-${each.key}"
+  project = local.project
+  region  = local.region
+  # A job's name allows fewer characters than a workflow's.
+  name = join("-", [
+    local.name, "tick", can(regex("^[\\w-]{1,200}$", each.key)) ? each.key : substr(sha256(each.key), 0, 12),
+  ])
+  description = "Starts the sqlxflow workflow ${each.key}"
+
   schedule  = each.value.schedule
   time_zone = each.value.time_zone
 

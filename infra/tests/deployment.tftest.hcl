@@ -126,14 +126,18 @@ run "access" {
 run "schedules" {
   assert {
     condition = { for name, job in google_cloud_scheduler_job.tick : name => jsondecode(base64decode(job.pubsub_target[0].data)) } == {
-      nightly = { type = "tick", workflow = "nightly", schedule = "0 3 * * *", time_zone = "Asia/Tokyo" }
-      hourly  = { type = "tick", workflow = "hourly", schedule = "0 * * * *", time_zone = "UTC" }
+      nightly     = { type = "tick", workflow = "nightly", schedule = "0 3 * * *", time_zone = "Asia/Tokyo" }
+      "毎時 hourly" = { type = "tick", workflow = "毎時 hourly", schedule = "0 * * * *", time_zone = "UTC" }
     }
     error_message = "Each scheduled workflow must have a tick that carries its schedule."
   }
   assert {
     condition     = google_cloud_scheduler_job.tick["nightly"].schedule == "0 3 * * *" && google_cloud_scheduler_job.tick["nightly"].time_zone == "Asia/Tokyo"
     error_message = "A tick must fire on its workflow's schedule."
+  }
+  assert {
+    condition     = [for job in google_cloud_scheduler_job.tick : regex("^warehouse-tick-(nightly|[0-9a-f])", job.name)[0] == "nightly"] == [true, false]
+    error_message = "A job must be named after its workflow, or by a digest where Scheduler would refuse that name."
   }
   assert {
     condition     = google_cloud_scheduler_job.sweep.schedule == "* * * * *" && base64decode(google_cloud_scheduler_job.sweep.pubsub_target[0].data) == "{\"type\":\"sweep\"}"

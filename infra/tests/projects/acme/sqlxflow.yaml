@@ -2,8 +2,8 @@ workflows:
   nightly:
     schedule: "0 3 * * *"
     time_zone: Asia/Tokyo
-  hourly:
-    schedule: "0 * * * *"
+  毎時 hourly:
+    schedule: "0  *  * * * "
   by_hand:
     tags: [repair]
   orders:
