@@ -5,17 +5,26 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import msgspec
-from py_mini_racer import JSEvalException, JSOOMException, MiniRacer, mini_racer
+from py_mini_racer import (
+    DEFAULT_V8_FLAGS,
+    JSEvalException,
+    JSOOMException,
+    MiniRacer,
+    init_mini_racer,
+    mini_racer,
+)
 
 from compiler.errors import Diagnostic, ProjectError
 
 _POLL_SECONDS = 0.001
+# Each script is compiled once and nearly all that is made stays alive, so caching and early
+# collections only cost time.
+_V8_FLAGS = ("--no-compilation-cache", "--min-semi-space-size=32", "--initial-old-space-size=192")
 
 
 class Mailbox:
@@ -57,7 +66,7 @@ class Mailbox:
 
 class Engine:
     def __init__(self, v8: MiniRacer, loop: asyncio.AbstractEventLoop) -> None:
-        self._v8, self._loop = v8, loop
+        self.v8, self._loop = v8, loop
         v8.eval(_loader())
 
     def call(
@@ -69,16 +78,17 @@ class Engine:
         memory_bytes: int,
     ) -> str:
         """Call "module.function" of compiler/js, and `answer` what it asks meanwhile."""
-        shared = self._v8.eval('__load("./host").mailbox')
+        shared = self.v8.eval('__load("./host").mailbox')
         assert isinstance(shared, memoryview)
         mailbox = Mailbox(shared)
         module, _, name = function.partition(".")
         code = f'__load("./{module}").{name}({msgspec.json.encode(argument).decode()})'
-        self._v8.set_hard_memory_limit(memory_bytes)
+        self.v8.set_hard_memory_limit(memory_bytes)
         deadline = time.monotonic() + seconds
-        running = asyncio.run_coroutine_threadsafe(self._v8.eval_cancelable(code), self._loop)
+        running = asyncio.run_coroutine_threadsafe(self.v8.eval_cancelable(code), self._loop)
         try:
-            while not wait([running], _POLL_SECONDS).done:
+            while not running.done():
+                time.sleep(_POLL_SECONDS)
                 mailbox.serve(answer)
                 if time.monotonic() > deadline:
                     raise _stopped(
@@ -99,7 +109,7 @@ class Engine:
     def syntax_error_line(self, code: str) -> int:
         """The line at which V8 stops parsing. The code never runs."""
         try:
-            self._v8.eval(f"throw 0; {code}")
+            self.v8.eval(f"throw 0; {code}")
         except JSEvalException as error:
             if found := re.match(r"[^\n]*?:(\d+): ", str(error)):
                 return int(found[1])
@@ -112,6 +122,7 @@ def _stopped(reason: str, file: str) -> ProjectError:
 
 @contextmanager
 def started() -> Iterator[Engine]:
+    init_mini_racer(flags=(*DEFAULT_V8_FLAGS, *_V8_FLAGS), ignore_duplicate_init=True)
     # The loop is our own, and outlives V8, which reports to it even while it is being stopped.
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)

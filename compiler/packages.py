@@ -1,11 +1,11 @@
 """Finds the file that a `require` names, by Node's rules and then from the project's root."""
 
+import difflib
 import json
 import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from compiler.errors import suggestion
 from compiler.sources import Sources, Unreadable
 
 # Where project code believes the project to lie. compiler/js/path.js knows it too.
@@ -116,7 +116,9 @@ def _missing(sources: Sources, request: str, path: str, is_path: bool) -> str:
     if name in NODE_MODULES or name.startswith("node:"):
         return f'Project code cannot use Node\'s "{name}". Of Node\'s modules it has only "path".'
     own = [*sources.under("includes"), *sources.under("definitions")]
-    hint = suggestion(path, (file for file in own if not file.endswith(".sqlx")))
+    by_name = {posixpath.basename(file): file for file in own if not file.endswith(".sqlx")}
+    nearest = difflib.get_close_matches(posixpath.basename(path), by_name, n=1, cutoff=0.7)
+    hint = f' Did you mean "{by_name[nearest[0]]}"?' if nearest else ""
     if is_path or name in ("includes", "definitions") or inner or posixpath.splitext(name)[1]:
         return f'There is no file "{path}".{hint}'
     return f'The package "{name}" is not installed. Run `npm install {name}`.{hint}'

@@ -13,6 +13,7 @@ from compiler.sources import Sources, Unreadable
 Reader = Callable[[Node], Any]
 
 MAX_NODES = 1_000_000
+_MAX_MERGES = 50
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(\.\d+)?")
@@ -59,7 +60,7 @@ class YamlFile:
         if any(found.severity == "error" for found in self.diagnostics):
             raise ProjectError(*self.diagnostics)
 
-    def pairs(self, node: Node | None) -> list[tuple[Node, Node]]:
+    def pairs(self, node: Node | None, merges: int = 0) -> list[tuple[Node, Node]]:
         """A mapping's keys and values, with those that `<<` merges in."""
         if node is None or is_null(node):
             return []
@@ -71,9 +72,13 @@ class YamlFile:
         own: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:
             name = self.text(key)
-            if name == "<<" and value is not node:
+            if name == "<<" and merges > _MAX_MERGES:
+                self.refuse(key, "This mapping merges itself in.")
+            elif name == "<<":
                 for base in self.items(value):
-                    merged = {self.text(pair[0]): pair for pair in self.pairs(base)} | merged
+                    merged = {
+                        self.text(pair[0]): pair for pair in self.pairs(base, merges + 1)
+                    } | merged
             elif name in own:
                 self.refuse(key, f'"{name}" is given twice.')
             else:
@@ -108,7 +113,8 @@ class YamlFile:
 
     def text(self, node: Node) -> str:
         if isinstance(node, ScalarNode):
-            return str(node.value)
+            # JSON escapes a rare character as two halves, which YAML does not join.
+            return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         self.refuse(node, "Expected one value here. If it is text, put it in quotes.")
         return ""
 

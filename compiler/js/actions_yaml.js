@@ -1,7 +1,7 @@
 // Defines the actions that an actions.yaml lists. Their SQL lies in .sql files.
 
-const { parse } = require("./path");
 const { Refusal, problemOf } = require("./problems");
+const { nameOfFile } = require("./source");
 const { isRecord } = require("./values");
 
 const TYPES = new Map([
@@ -43,7 +43,7 @@ function defineEntry(session, entry, place) {
     throw new Refusal(`"${word}" is not a type of action.`, { word, known: [...TYPES.keys()] });
   }
   const filename = String(config.filename ?? "");
-  const name = config.name ?? parse(filename).name.replace(/\.dp$/, "");
+  const name = config.name ?? nameOfFile(filename);
   if (!name) throw new Refusal("An action needs a filename or a name.");
   const action = session.define(TYPES.get(word), { ...config, name }, place);
   if (action.unsupportedType || action.kind === "declaration") return;

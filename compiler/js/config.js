@@ -67,7 +67,7 @@ COLUMN.push("dimension", "aggregator", "expression");
 /** Read one value, and complain to the action if it does not fit. */
 function read(reader, key, value, action) {
   try {
-    return reader(value, action);
+    return reader(value, action, key);
   } catch (error) {
     if (!(error instanceof v.Misfit)) throw error;
     action.fail(`${key} must be ${error.message}.`, { near: key });
@@ -145,7 +145,7 @@ function iceberg(value, action) {
 }
 
 /** Flatten the columns' documentation. actions.yaml has it flat already, as a list. */
-function columns(value, action, above = []) {
+function columns(value, action, key, above = []) {
   const isFlat = Array.isArray(value) && value.every((column) => column?.path);
   if (isFlat) return value.map((column) => columnDoc(v.texts(column.path), column));
   v.fit(typeof value === "object", "an object");
@@ -159,10 +159,10 @@ function columns(value, action, above = []) {
       continue;
     }
     docs.push(columnDoc(path, doc));
-    if (doc.columns) docs.push(...columns(doc.columns, action, path));
+    if (doc.columns) docs.push(...columns(doc.columns, action, key, path));
     // Dataform passes over these, so they cannot be errors.
-    for (const key of Object.keys(doc).filter((key) => !COLUMN.includes(key))) {
-      action.warn(`"${key}" has no effect on a column.`, { near: key, word: key, known: COLUMN });
+    for (const word of Object.keys(doc).filter((word) => !COLUMN.includes(word))) {
+      action.warn(`"${word}" has no effect on a column.`, { near: word, word, known: COLUMN });
     }
   }
   return docs;

@@ -2,7 +2,7 @@
 
 const host = require("./host");
 const path = require("./path");
-const { Refusal, evaluate } = require("./problems");
+const { Refusal, evaluate, settled } = require("./problems");
 const { Source } = require("./source");
 
 const PARAMETERS = "require, module, exports, __filename, __dirname";
@@ -44,7 +44,7 @@ class Modules {
         this.#run(file, module);
       } catch (error) {
         // Running it again would define its actions twice.
-        module.failure = { error };
+        module.failure = file.startsWith("definitions/") ? { error } : { error: settled(error, file) };
       }
     }
     if (module.failure) throw module.failure.error;

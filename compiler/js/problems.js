@@ -40,6 +40,7 @@ const caller = () => placesOf(new Error()).find(isDefinition);
 
 /** Point at the innermost of the user's own files, and name the definition that led there. */
 function problemOf(error, fallback) {
+  if (error?.details?.isSettled) return error.details;
   const places = placesOf(error);
   const details = error instanceof Refusal ? error.details : {};
   if (details.file) places.unshift({ file: details.file, line: details.line });
@@ -52,6 +53,14 @@ function problemOf(error, fallback) {
   const message = error instanceof Refusal ? error.message : described(error);
   const hints = error instanceof Error ? undefinedName(message) : { near: "throw" };
   return { ...hints, ...details, ...place, message, note: notes.join(", ") };
+}
+
+/** Fix the place of an error in a shared file, so that all who load it report one problem. */
+function settled(error, file) {
+  if (isInstalled(file) || error?.details?.isSettled) return error;
+  const problem = problemOf(error, { file, line: 1 });
+  const note = problem.note.replace(/(?:, )?reached from .*/, "");
+  return new Refusal(problem.message, { ...problem, note, isSettled: true });
 }
 
 function described(thrown) {
@@ -72,4 +81,4 @@ function undefinedName(message) {
   return word ? { word, known: [...Object.keys(globalThis), ...inSqlx] } : {};
 }
 
-module.exports = { Refusal, caller, evaluate, isInstalled, problemOf };
+module.exports = { Refusal, caller, evaluate, problemOf, settled };

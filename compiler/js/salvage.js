@@ -3,7 +3,7 @@
 const { Assertion, Declaration, Operation, Table } = require("./actions");
 const { written } = require("./catalog");
 const { TABLES, TYPES } = require("./config");
-const { parse } = require("./path");
+const { nameOfFile } = require("./source");
 
 
 const QUOTED = String.raw`["'\x60]([^"'\x60$\n]+)["'\x60]`;
@@ -45,7 +45,7 @@ function salvageSqlx(session, problem, file) {
   const { text } = session.modules.source(file);
   const config = topLevelOfConfig(text);
   const value = (key) => new RegExp(String.raw`\b(?:${key})["']?\s*:\s*${QUOTED}`).exec(config)?.[1];
-  const name = value("name") ?? parse(file).name;
+  const name = value("name") ?? nameOfFile(file);
   const type = config === null && text ? "operations" : value("type");
   if (type === "test") {
     const test = session.define("test", { name }, { file, line: 1 });

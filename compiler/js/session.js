@@ -6,6 +6,7 @@ const { TABLES, TYPES } = require("./config");
 const { referenceOf } = require("./context");
 const path = require("./path");
 const { Refusal, caller, problemOf } = require("./problems");
+const { nameOfFile } = require("./source");
 const { UnitTest } = require("./unit_tests");
 const { isRecord } = require("./values");
 
@@ -114,7 +115,7 @@ class Session {
     const { name, filename = place.file, tags, dependencies, dependencyTargets, disabled } = config;
     const { schema, location, dataset = location, database, project } = config;
     const action = new Operation(this, place).config({
-      ...{ name: name || path.parse(filename).name.replace(/\.dp$/, ""), hasOutput: true },
+      ...{ name: name || nameOfFile(filename), hasOutput: true },
       ...{ schema, dataset, database, project, tags, dependencies, dependencyTargets, disabled },
     });
     action.unsupportedType = type;

@@ -1,5 +1,6 @@
 // A file's text, and the way from an offset to its line.
 
+const { basename } = require("./path");
 const { Scanner } = require("./scanner");
 
 /** How many items of a rising list are at most `value`. */
@@ -48,4 +49,7 @@ class Source {
   }
 }
 
-exports.Source = Source;
+/** The name that a file gives its action. macOS may store an accent apart from its letter. */
+const nameOfFile = (file) => basename(file).replace(/(?:\.dp)?\.\w+$/, "").normalize("NFC");
+
+module.exports = { Source, nameOfFile };

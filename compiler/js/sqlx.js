@@ -2,9 +2,9 @@
 
 const { lex } = require("./lexer");
 const { MappedSql, holdsSql } = require("./lines");
-const { basename } = require("./path");
 const { Refusal } = require("./problems");
 const { LexError } = require("./scanner");
+const { nameOfFile } = require("./source");
 
 const IN_SCOPE = ["self", "ref", "resolve", "name", "when", "incremental", "schema", "database"];
 
@@ -138,7 +138,7 @@ function runSqlx(session, source, call) {
   const type = config.type ?? "operations";
   // Packages wrap `dataform.sqlxAction` and read these names.
   session.sqlxAction({
-    sqlxConfig: { name: basename(source.file, ".sqlx"), ...config, type },
+    sqlxConfig: { ...config, name: config.name || nameOfFile(source.file), type },
     sqlStatementCount: body.statements.length,
     sqlContextable: type === "operations" ? all(body) : (ctx) => [query(ctx)],
     incrementalWhereContextable: onlyOne(last("incremental_where")),

@@ -24,9 +24,11 @@ function texts(value) {
   return items.map(String);
 }
 
-function flag(value) {
-  // Vars are strings, and Dataform counts this one as true. Either guess could be the wrong one.
-  fit(value !== "false", 'true or false. The string "false" is neither; compare it: x === "true"');
+function flag(value, action, key) {
+  // Vars are strings, so this is easily written.
+  if (value === "false") {
+    action.warn(`${key} is the string "false", which counts as true. Compare it: x === "true".`, { near: key });
+  }
   return Boolean(value);
 }
 
