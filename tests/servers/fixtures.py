@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.servers import google_cloud
+from tests.servers import google_cloud, install
 from tests.servers.proxy import Proxy
 
 # google-auth reads this as it is imported, and then never looks for a metadata server.
@@ -18,6 +18,7 @@ __all__ = [
     "cloud",
     "no_google_cloud",
     "pubsub_server",
+    "pytest_runtest_makereport",
     "relay",
     "storage",
     "storage_proxy",
@@ -33,6 +34,15 @@ def skipping_if_missing():
         if os.environ.get("SQLXFLOW_REQUIRE_SERVERS") == "1":
             raise
         pytest.skip(str(missing))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Give such skips one place, so that the summary has a line for each server, not each test."""
+    report = yield
+    if report.skipped and google_cloud.HOW_TO_INSTALL in str(report.longrepr):
+        report.longrepr = (install.__file__, 1, report.longrepr[2])
+    return report
 
 
 @pytest.fixture(autouse=True)

@@ -13,11 +13,12 @@ from tests.servers.install import CONDA, PROVIDERS, VENV
 from tests.servers.processes import Server
 
 HERE = Path(__file__).parent
+HOW_TO_INSTALL = "run `uv run python -m tests.servers.install`"
 
 
 class NotInstalled(Exception):
     def __init__(self, what):
-        super().__init__(f"{what} is not installed: run `uv run python -m tests.servers.install`")
+        super().__init__(f"{what} is not installed: {HOW_TO_INSTALL}")
 
 
 def installed(what, pattern):
