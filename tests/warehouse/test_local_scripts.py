@@ -76,7 +76,8 @@ RESULTS = {
     ),
     "procedures": (
         """DECLARE x, y DEFAULT 3;
-        CREATE PROCEDURE d.grow(n INT64, INOUT total INT64, OUT seen INT64) OPTIONS (strict_mode = FALSE)
+        CREATE PROCEDURE d.grow(n INT64, INOUT total INT64, OUT seen INT64)
+        OPTIONS (strict_mode = FALSE)
         BEGIN
           IF n = 0 THEN RETURN; END IF;
           SET total = total * n; CALL d.grow(n - 1, total, seen); SET seen = n;
@@ -86,7 +87,8 @@ RESULTS = {
     ),
     "functions": (
         """CREATE FUNCTION d.twice(x ANY TYPE) AS (x * 2);
-        CREATE TEMP FUNCTION top(xs ARRAY<INT64>) RETURNS FLOAT64 AS ((SELECT MAX(x) FROM UNNEST(xs) x));
+        CREATE TEMP FUNCTION top(xs ARRAY<INT64>) RETURNS FLOAT64
+        AS ((SELECT MAX(x) FROM UNNEST(xs) x));
         CREATE TABLE FUNCTION d.upto(n INT64) AS SELECT i FROM UNNEST(GENERATE_ARRAY(1, n)) i;
         SELECT d.twice(i), `p.d`.twice(0.25), TOP([i, 0]) FROM d.upto(2) ORDER BY i""",
         [[2, 0.5, 1.0], [4, 0.5, 2.0]],

@@ -57,6 +57,7 @@ def lines(*rows):
         ("t.tsv", CLEAN.replace(",", "\t")),
         ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("t.csv", "Sales report\n\n" + CLEAN + "\n,,,\n"),
+        ("t.csv", "\nSales\n\n" + CLEAN),
         ("t.csv", CLEAN.replace("\n", ",,\n")),
         ("t.csv", "id;name;price;day\n1;Ann;1.234,5;21.03.2026\n2;Bö;0,25;02.03.2026\n"),
         (
@@ -65,6 +66,7 @@ def lines(*rows):
                 ",.", ",0."
             ),
         ),
+        ("t.csv", "id;name;price;day\n1;Ann;1 234,5;21 Mar 2026\n2;Bö;0,25;March 2, 2026\n"),
         ("t.jsonl", lines(*ROWS)),
         ("t.jsonl", "\n" + lines(*ROWS).replace("\n", "\r\n\r\n")),
         ("t.json", json.dumps(ROWS, default=str, indent=2)),
@@ -110,9 +112,14 @@ def test_no_value_is_bent_to_fit_a_type(warehouse, write, cells, values):
         ({"t.csv": 'a,n\n1,"1,234"\n'}, '"1,234", which can be read in two ways'),
         ({"t.csv": "1,Ann\n2,Bo\n"}, "must name the columns"),
         ({"t.csv": "a,A\n1,2\n"}, "Duplicate column"),
-        ({"t.csv": "a,b\n1,2\n3,4,5\n"}, '"5" is in a column that the header does not name'),
-        ({"t.csv": 'a,b\n1,"open\n3,4\n'}, "data/raw/t.csv"),
+        ({"t.csv": "a,b\n1,2\n3,4,5\n"}, "Line: 3"),
+        ({"t.csv": "a,b\n1,2\n3\n"}, "Line: 3"),
+        ({"t.csv": "a\nx,y\nz,w\n"}, "data/raw/t.csv"),
+        ({"t.csv": 'a\n"open\nnext\n'}, "quote"),
+        ({"t.csv": "a,b\r\n1,2\n3,4\r\n"}, "line ends"),
+        ({"t.csv": 'a,b\n1,"open\n3,4\n'}, "quote"),
         ({"t.jsonl": '{"a": 1}\n{"a": \n'}, "data/raw/t.jsonl"),
+        ({"t.csv": "a,\n1,2\n"}, '"2" is in a column that the header does not name'),
         ({"t.parquet": "a,b"}, "data/raw/t.parquet"),
         ({"t.csv": "n\n1.5\n", "t.schema.json": schema(n="INTEGER")}, 'n holds "1.5"'),
         ({"t.jsonl": '{"n": 1.5}', "t.schema.json": schema(n="INTEGER")}, 'n holds "1.5"'),
@@ -127,6 +134,12 @@ def test_a_file_that_cannot_be_read_says_why(warehouse, write, files, words):
     refusal = warehouse.refusal(f"SELECT 1;\n{READ}")
     assert words in str(refusal)
     assert refusal.line == 2
+
+
+def test_a_stray_word_among_numbers_is_pointed_out(warehouse, write):
+    write("t.csv", "id,price\n1,2.5\n2,n/a\n3,4\n")
+    notice = 'In data/raw/t.csv, column price is a STRING, since it holds "n/a".'
+    assert warehouse.job(READ).notices == (notice,)
 
 
 def test_a_schema_file_fixes_types_and_order(warehouse, write):

@@ -42,7 +42,8 @@ def filled(warehouse):
             [[2]],
         ),
         (
-            "CREATE TABLE d.u (n NUMERIC(5, 2), s STRING DEFAULT 'x', PRIMARY KEY (n) NOT ENFORCED);"
+            "CREATE TABLE d.u (n NUMERIC(5, 2), s STRING DEFAULT 'x',"
+            " PRIMARY KEY (n) NOT ENFORCED);"
             "INSERT d.u (n) VALUES (1.125); SELECT * FROM d.u",
             [[Decimal("1.13"), "x"]],
         ),
@@ -80,7 +81,8 @@ def filled(warehouse):
         ),
         (
             "SELECT column_name, data_type, is_nullable, is_partitioning_column FROM"
-            " `p`.`region-us`.INFORMATION_SCHEMA.COLUMNS WHERE table_name = 't' ORDER BY ordinal_position",
+            " `p`.`region-us`.INFORMATION_SCHEMA.COLUMNS WHERE table_name = 't'"
+            " ORDER BY ordinal_position",
             [
                 ["id", "INT64", "NO", "NO"],
                 ["day", "DATE", "YES", "YES"],
@@ -89,7 +91,8 @@ def filled(warehouse):
         ),
         (
             "CREATE TABLE e.u (s STRUCT<a INT64 OPTIONS (description = 'A')>);"
-            "SELECT field_path, description FROM e.INFORMATION_SCHEMA.COLUMN_FIELD_PATHS ORDER BY 1",
+            "SELECT field_path, description FROM e.INFORMATION_SCHEMA.COLUMN_FIELD_PATHS"
+            " ORDER BY 1",
             [["s", None], ["s.a", "A"]],
         ),
         (
@@ -177,7 +180,8 @@ def test_a_view_follows_its_table_and_breaks_with_it(filled):
 
 def test_options_are_described_and_survive_a_rename(warehouse):
     warehouse.query(
-        r"""CREATE TABLE d.t OPTIONS (description = 'It\'s', labels = [('a', 'b')], kms_key_name = 'k')
+        r"""CREATE TABLE d.t OPTIONS (description = 'It\'s', labels = [('a', 'b')],
+        kms_key_name = 'k')
         AS SELECT 1 AS n; ALTER TABLE d.t ALTER COLUMN n SET OPTIONS (description = 'N');
         ALTER TABLE d.t SET OPTIONS (partition_expiration_days = 3); ALTER TABLE d.t RENAME TO u"""
     )
@@ -207,7 +211,7 @@ MERGE = "MERGE d.t AS T USING d.u AS S ON {} WHEN MATCHED THEN UPDATE SET id = S
     [
         "SELECT * FROM d.t WHERE id = 1 AND (DATE_TRUNC(day, MONTH) = '2026-03-01')",
         "DECLARE x DEFAULT CURRENT_DATE(); SELECT * FROM d.t AS a WHERE a.day IN UNNEST([x])",
-        "WITH c AS (SELECT * FROM d.t) SELECT * FROM (SELECT day AS x FROM c) WHERE x > '2026-01-01'",
+        "WITH c AS (SELECT * FROM d.t) SELECT * FROM (SELECT day x FROM c) WHERE x > '2026-01-01'",
         "SELECT * FROM (SELECT day AS x FROM d.u UNION ALL SELECT day FROM d.t) WHERE x IS NULL",
         "SELECT * FROM d.u LEFT JOIN d.t ON t.id = u.id AND t.day > '2026-01-01'",
         "SELECT * FROM d.u JOIN d.t ON t.day = u.day WHERE u.day = '2026-01-01'",

@@ -112,7 +112,7 @@ class CreateTable:
             if entry.is_view:
                 raise Invalid(f"{original} is a view, and {self.model[0]} takes a table")
             table = replace(entry.table, kind=self.kind)
-            entry = replace(entry, table=table, created=time.time(), source="")
+            entry = replace(entry, table=table, created=time.time(), source="", notices=())
             if self.model[0] != "LIKE":
                 return entry, f"SELECT * FROM {held_as(original)}"
         elif self.columns:
@@ -162,12 +162,14 @@ def read_create_table(reader: Reader, head: Head) -> CreateTable:
         create.model = how, reader.path()
     elif reader.at("("):
         reader.bracketed(read_element)
-    if clause := reader.at("DEFAULT COLLATE", "FOR SYSTEM_TIME", "WITH CONNECTION"):
+    if clause := reader.at("DEFAULT COLLATE", "FOR SYSTEM_TIME"):
         raise Unsupported(clause, reader.next.line)
     if reader.take("PARTITION BY"):
-        create.partition_by = reader.expression("CLUSTER BY", "OPTIONS", "AS")
+        create.partition_by = reader.expression("CLUSTER BY", "WITH CONNECTION", "OPTIONS", "AS")
     if reader.take("CLUSTER BY"):
         create.cluster_by = reader.several(reader.name)
+    if reader.take("WITH CONNECTION"):
+        reader.path()
     create.options = read_options(reader)
     if "view" in create.kind or reader.at("AS"):
         reader.expect("AS")

@@ -33,8 +33,9 @@ class TableEntry(Struct, frozen=True, omit_defaults=True, tag=True):
     constraints: dict[str, str] = {}
     # The names that a view gives to its query's columns.
     view_columns: tuple[str, ...] = ()
-    # The state of the files that it was loaded from.
+    # The state of the files that it was loaded from, and what its readers should know of them.
     source: str = ""
+    notices: tuple[str, ...] = ()
 
     @property
     def fields(self) -> tuple[Field, ...]:

@@ -13,6 +13,8 @@ from compiler.manifest import Target
 from runner.local.warehouse.dialect import Invalid
 from runner.metadata import Table
 
+_AGGREGATES = {"MIN", "MAX", "ANY_VALUE", "COUNT", "ARRAY_AGG"}
+
 
 class Need(NamedTuple):
     target: Target
@@ -43,7 +45,7 @@ def unmet(need: Need, source: exp.Expr) -> Need | None:
         return None
     if not isinstance(owner, exp.Select):
         return need
-    selected = {item.alias_or_name.lower() for item in owner.selects if _mentions(item, need.names)}
+    selected = {i.alias_or_name.lower() for i in owner.selects if _carries(i.unalias(), need.names)}
     stars = need.names if any(item.is_star for item in owner.selects) else set()
     return _outwards(need._replace(names=selected | stars, others=set()), owner)
 
@@ -126,6 +128,12 @@ def _equates_columns(condition: exp.Expr) -> bool:
     return isinstance(condition, exp.EQ | exp.NullSafeEQ) and all(
         isinstance(side, exp.Column) and side.table for side in (condition.left, condition.right)
     )
+
+
+def _carries(item: exp.Expr, names: set[str]) -> bool:
+    """No filter can be pushed through an aggregate or a window."""
+    calls = (call.name.upper() for call in item.find_all(exp.Anonymous))
+    return _mentions(item, names) and not item.find(exp.Window) and _AGGREGATES.isdisjoint(calls)
 
 
 def _mentions(node: exp.Expr, names: set[str]) -> bool:

@@ -89,6 +89,7 @@ class Session:
 
     def require(self, target: Target) -> TableEntry:
         if entry := self.find(target):
+            self.steps.notices |= dict.fromkeys(entry.notices)
             return entry
         raise self.sources.missing(target)
 

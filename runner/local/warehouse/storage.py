@@ -14,8 +14,8 @@ from runner.local.warehouse.entries import Key, TableEntry, held_as, is_temporar
 from runner.metadata import Column, Table
 
 
-def new_entry(columns: Sequence[Column], source: str = "") -> TableEntry:
-    return TableEntry(Table(kind="table", columns=tuple(columns)), time.time(), source=source)
+def new_entry(columns: Sequence[Column]) -> TableEntry:
+    return TableEntry(Table(kind="table", columns=tuple(columns)), time.time())
 
 
 def create(transaction: Transaction, target: Target, entry: TableEntry, query: str | None) -> None:

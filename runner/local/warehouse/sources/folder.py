@@ -1,5 +1,6 @@
 """Finds a table's file, and loads it when it is first read and whenever it has changed."""
 
+import csv
 import os
 import re
 from pathlib import Path
@@ -13,7 +14,7 @@ from runner.local.warehouse import storage
 from runner.local.warehouse.database import Transaction
 from runner.local.warehouse.dialect import Invalid
 from runner.local.warehouse.entries import Key, TableEntry, dataset_key, is_temporary
-from runner.local.warehouse.sources import readers
+from runner.local.warehouse.sources import delimited, readers
 from runner.local.warehouse.sources.schema_file import read_schema
 from runner.ports import Refused
 
@@ -109,10 +110,12 @@ class Sources:
             state = " ".join(_state(path) for path in (file, schema) if path)
             if entry is None or entry.source != state:
                 transaction.claim(Key("table", target))
-                columns = read_schema(schema) if schema else None
-                query, columns = readers.read(transaction, file, columns)
-                storage.create(transaction, target, storage.new_entry(columns, state), query)
-        except (duckdb.Error, Refused, OSError) as error:
+                loaded = readers.read(transaction, file, read_schema(schema) if schema else None)
+                notices = tuple(f"In {_shown(file)}, {notice}." for notice in loaded.notices)
+                entry = replace(storage.new_entry(loaded.columns), source=state, notices=notices)
+                storage.create(transaction, target, entry, loaded.query)
+                transaction.fetch(f"DROP TABLE IF EXISTS temp.{delimited.CELLS}")
+        except (duckdb.Error, Refused, OSError, csv.Error) as error:
             raise Invalid(f"Cannot load {_shown(file)}: {readers.explain(error)}") from None
         return transaction.table(target)
 

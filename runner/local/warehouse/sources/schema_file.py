@@ -1,14 +1,24 @@
 """BigQuery's JSON schema file, as `bq show --schema` or `bq show --format=json` prints it."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from runner.local.warehouse.columns import check_names
 from runner.local.warehouse.dialect import Invalid, parse_type
+from runner.local.warehouse.entries import column_named
 from runner.metadata import Column
 
 _OLD_NAMES = {"FLOAT": "FLOAT64", "RECORD": "STRUCT"}
+Schema = tuple[Column, ...]
+
+
+class Loaded(NamedTuple):
+    # A DuckDB query of a file's rows.
+    query: str
+    columns: Schema
+    notices: tuple[str, ...] = ()
 
 
 class _Field(msgspec.Struct):
@@ -24,7 +34,7 @@ class _Holder(msgspec.Struct):
     schema: "_Holder | None" = None
 
 
-def read_schema(path: Path) -> tuple[Column, ...]:
+def read_schema(path: Path) -> Schema:
     try:
         found = msgspec.json.decode(path.read_text("utf-8-sig"), type=list[_Field] | _Holder)
         return _columns((found.schema or found).fields if isinstance(found, _Holder) else found)
@@ -32,7 +42,12 @@ def read_schema(path: Path) -> tuple[Column, ...]:
         raise Invalid(f"{path.name} is not a BigQuery schema in UTF-8: {error}") from None
 
 
-def _columns(fields: list[_Field] | None) -> tuple[Column, ...]:
+def check_known(names: list[str], schema: Schema | None) -> None:
+    if schema and (unknown := [name for name in names if not column_named(schema, name)]):
+        raise Invalid(f"its schema file lacks {', '.join(unknown)}")
+
+
+def _columns(fields: list[_Field] | None) -> Schema:
     if not fields:
         raise Invalid("a table or RECORD has no fields")
     columns = tuple(map(_column, fields))

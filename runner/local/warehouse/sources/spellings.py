@@ -36,6 +36,7 @@ class Spelling(NamedTuple):
 _WHOLE, _GROUPS = r"[-+]?(0|[1-9]\d*)", r"[-+]?[1-9]\d{0,2}"
 _DAY, _CLOCK = r"\d{4}[-/]\d\d?[-/]\d\d?", r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _LOCAL_DAY = r"\d\d?[-/.]\d\d?[-/.]\d{4}"
+_NAMED = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
 _WITH_SECONDS = r"regexp_replace({}, '([T ]\d\d?:\d\d)($|[^:])', '\1:00\2')"
 
 
@@ -52,10 +53,16 @@ _DETECTED = [
     Spelling(BOOL, "(?i)true|false"),
     Spelling(INT64, _WHOLE),
     Spelling(NUMERIC, _WHOLE),
-    Spelling(FLOAT64, r"[-+]?((0|[1-9]\d{0,28})(\.\d*)?|\.\d+)([eE][-+]?\d+)?"),
+    Spelling(FLOAT64, r"[-+]?((0|[1-9]\d{0,28})(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?i)nan|[-+]?inf"),
     Spelling(DATE, _DAY),
     Spelling(TIME, _CLOCK),
     Spelling(TIMESTAMP, rf"{_DAY}([T ]{_CLOCK} ?(Z|UTC|[-+]\d\d(:?\d\d)?)?)?", _WITH_SECONDS),
+    Spelling(
+        DATE,
+        r"\d\d?[- ]\pL+[- ]\d{4}|\pL+ \d\d?, \d{4}",
+        f"try_strptime({{}}, {_NAMED})",
+        "month name",
+    ),
     *_year_last("day first", r"\3-\2-\1"),
     *_year_last("month first", r"\3-\1-\2"),
     Spelling(
@@ -69,8 +76,8 @@ _DETECTED = [
     ),
     Spelling(
         FLOAT64,
-        rf"({_WHOLE}|{_GROUPS}(\.\d{{3}})+)(,\d+)?",
-        "replace(replace({}, '.', ''), ',', '.')",
+        rf"({_WHOLE}|{_GROUPS}([.\p{{Zs}}]\d{{3}})+)(,\d+)?",
+        r"replace(regexp_replace({}, '[.\p{Zs}]', '', 'g'), ',', '.')",
         "decimal comma",
     ),
 ]
@@ -82,69 +89,79 @@ _DECLARED = {
     TIMESTAMP: Spelling(TIMESTAMP, f"{_DAY}.*", _WITH_SECONDS),
     BYTES: Spelling(BYTES, "[A-Za-z0-9+/]*=*", "TRY(from_base64({}))"),
 }
+_TYPED = rf"[-+]?[\d.,]+|{_DAY}.*|{_LOCAL_DAY}.*"
 _KINDRED = {NUMERIC: (INT64, FLOAT64), FLOAT64: (INT64,), DATETIME: (DATE, TIMESTAMP)}
 
 
 def _bare(sql: str) -> str:
-    return f"nullif(trim({sql}), '')"
+    return f"nullif(replace(trim({sql}), '\N{MINUS SIGN}', '-'), '')"
+
+
+def _declared(type_: Type) -> Spelling:
+    return _DECLARED.get(type_, Spelling(type_, "(?s).*"))
 
 
 def declared(sql: str, type_: Type, column: str) -> str:
     """Return SQL that reads text as the type, or fails with the value."""
     if type_ == STRING:
         return sql
-    spelling = _DECLARED.get(type_, Spelling(type_, "(?s).*"))
-    value = spelling.value(sql if type_ == JSON else _bare(sql), type_)
+    value = _declared(type_).value(sql if type_ == JSON else _bare(sql), type_)
     before, after = text(f'column {column} holds "'), text(f'", which is not a valid {type_}')
     fault = f"{before} || {sql} || {after}"
     return f"CASE WHEN {_bare(sql)} IS NOT NULL THEN coalesce({value}, error({fault})) END"
 
 
-def detect(
-    transaction: Transaction, table: str, column: str, name: str, wanted: Type | None
-) -> tuple[str, Type]:
-    """Return SQL that reads a column of text in the one spelling that fits it, and its type."""
-    if wanted == STRING:
-        return column, STRING
-    spellings = [
-        spelling
-        for spelling in _DETECTED
-        if wanted is None
-        or (spelling.custom and spelling.type in (wanted, *_KINDRED.get(wanted, ())))
-    ]
-    values = f"(SELECT DISTINCT {_bare(column)} AS v FROM {table}) WHERE v IS NOT NULL"
-    # A few values rule out most spellings, so that only the rest meet the whole column.
-    sample = f"(SELECT {_bare(column)} AS v FROM {table} WHERE v IS NOT NULL LIMIT 100)"
-    fitting = _fitting(transaction, values, _fitting(transaction, sample, spellings))
-    plain = declared(column, wanted, name) if wanted else column
-    if not fitting or (wanted and _plain_fits(transaction, values, wanted)):
-        return plain, wanted or STRING
-    best, type_ = fitting[0], wanted or fitting[0].type
-    for rival in fitting if best.custom else ():
-        differs = f"{best.value('v', best.type)} <> {rival.value('v', rival.type)}"
-        if rival.custom != best.custom and (
-            found := transaction.fetch(f"SELECT v FROM {values} AND {differs} ORDER BY v LIMIT 1")
-        ):
+class TextColumn:
+    """A column of a table of text, whose values may spell something else."""
+
+    def __init__(self, transaction: Transaction, table: str, sql: str, name: str) -> None:
+        self._transaction, self._sql, self._name = transaction, sql, name
+        self._values = f"(SELECT {_bare(sql)} AS v FROM {table} WHERE v IS NOT NULL)"
+        # A few values rule out most spellings, so that only the rest meet the whole column.
+        self._sample = f"(FROM {self._values} LIMIT 100)"
+
+    def detect(self, wanted: Type | None) -> tuple[str, Type]:
+        """Return SQL that reads the column in the one spelling that fits it, and its type."""
+        spellings = _DETECTED
+        if wanted:
+            kindred = (wanted, *_KINDRED.get(wanted, ()))
+            spellings = [s for s in _DETECTED if s.custom and s.type in kindred]
+            if spellings and self._fitting(self._values, [_declared(wanted)]):
+                spellings = []
+        fitting = self._fitting(self._values, self._fitting(self._sample, spellings))
+        if not fitting:
+            return declared(self._sql, wanted or STRING, self._name), wanted or STRING
+        best, type_ = fitting[0], wanted or fitting[0].type
+        for rival in fitting:
+            if best.custom and rival.custom != best.custom:
+                self._check_agreement(best, rival)
+        return best.value(_bare(self._sql), type_), type_
+
+    def would_fit(self, word: str, type_: Type) -> bool:
+        spellings = [spelling for spelling in _DETECTED if spelling.type == type_]
+        return bool(self._fitting(f"(SELECT {text(word)} AS v)", spellings))
+
+    def odd_one_out(self) -> str:
+        """Return a value that keeps a column of mostly numbers or times from being one."""
+        typed = f"regexp_full_match(v, {text(_TYPED)})"
+        [(share, odd)] = self._transaction.fetch(
+            f"SELECT avg({typed}::INT), min(v) FILTER (NOT {typed}) FROM {self._values}"
+        )
+        return odd[:40] if odd and share >= 0.5 else ""
+
+    def _check_agreement(self, one: Spelling, other: Spelling) -> None:
+        differs = f"{one.value('v', one.type)} <> {other.value('v', other.type)}"
+        [(found,)] = self._transaction.fetch(f"SELECT min(v) FROM {self._values} WHERE {differs}")
+        if found:
             raise Invalid(
-                f'column {name} holds "{found[0][0]}", which can be read in two ways'
-                f" ({best.custom}, {rival.custom}). Write dates as 2026-03-01 and numbers as"
+                f'column {self._name} holds "{found}", which can be read in two ways'
+                f" ({one.custom}, {other.custom}). Write dates as 2026-03-01 and numbers as"
                 " 1234.5, or make the column a STRING in a schema file"
             )
-    return best.value(_bare(column), type_), type_
 
-
-def looks_typed(transaction: Transaction, word: str, type_: Type) -> bool:
-    spellings = [spelling for spelling in _DETECTED if spelling.type == type_]
-    return bool(_fitting(transaction, f"(SELECT {text(word)} AS v)", spellings))
-
-
-def _plain_fits(transaction: Transaction, values: str, type_: Type) -> bool:
-    return bool(_fitting(transaction, values, [_DECLARED.get(type_, Spelling(type_, ".*"))]))
-
-
-def _fitting(transaction: Transaction, values: str, spellings: list[Spelling]) -> list[Spelling]:
-    if not spellings:
-        return []
-    tests = ", ".join(f"bool_and({s.value('v', s.type)} IS NOT NULL)" for s in spellings)
-    [verdicts] = transaction.fetch(f"SELECT {tests} FROM {values}")
-    return [spelling for spelling, fits in zip(spellings, verdicts, strict=True) if fits]
+    def _fitting(self, values: str, spellings: list[Spelling]) -> list[Spelling]:
+        if not spellings:
+            return []
+        tests = ", ".join(f"bool_and({s.value('v', s.type)} IS NOT NULL)" for s in spellings)
+        [verdicts] = self._transaction.fetch(f"SELECT {tests} FROM {values}")
+        return [spelling for spelling, fits in zip(spellings, verdicts, strict=True) if fits]
