@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 
 from runner.local.warehouse.dialect import zones
 from runner.local.warehouse.dialect.errors import Invalid, Unsupported
@@ -146,13 +146,18 @@ def safely(values: list[Value], compute: Callable[..., Value]) -> Value:
     return bind(values, attempt)
 
 
+def read_day(written: Value) -> Value:
+    """Read the DATE of a day or of a timestamp."""
+    return _fold(written, DATE) or cast(read_timestamp(written), DATE)
+
+
 def read_timestamp(written: Value, zone: Value | None = None) -> Value:
     """Read a TIMESTAMP, in the zone unless it names its own."""
     day, time, named = (f"trim(regexp_extract($0, {text(_STAMP)}, {n}))" for n in (1, 2, 3))
     reader = f"TRY_CAST(rtrim({day} || ' ' || {time}) AS TIMESTAMP)"
     template = _read(DATETIME, _STAMP, "Invalid timestamp", reader)
-    if written.known is not None and re.fullmatch(rf"{_DATE}([ T]{_TIME})?", written.known):
-        return zones.instant(fill(DATETIME, template, written), zone)
+    if plain := _fold(written, DATETIME):
+        return zones.instant(plain, zone)
 
     def read(written: Value, default: Value) -> Value:
         choice = f"CASE upper({named}) WHEN '' THEN $1 WHEN 'Z' THEN 'UTC' ELSE {named} END"
@@ -171,9 +176,10 @@ def _fold(value: Value, to: Type) -> Value | None:
         value.type == INT64 or (value.literal and value.type == FLOAT64)
     ):
         return constant(value.known, to)
-    if (value.type, to) == (STRING, DATE) and re.fullmatch(_DATE, value.known):
+    spelling = _DATE if to == DATE else rf"{_DATE}([ T]{_TIME})?"
+    if value.type == STRING and to in (DATE, DATETIME) and re.fullmatch(spelling, value.known):
         with suppress(ValueError):
-            return constant(date.fromisoformat(value.known), DATE)
+            return constant((date if to == DATE else datetime).fromisoformat(value.known), to)
     return None
 
 

@@ -27,6 +27,8 @@ def _scalar(value: Any, type_: Type) -> str:
     if type_.name == "STRING":
         # A bare literal would take whatever type DuckDB finds convenient.
         return f"{text(value)}::VARCHAR"
+    if type_.name == "INT64" and value >= 0:
+        return f"{int(value)}::BIGINT"
     if type_.name == "BOOL":
         return "TRUE" if value else "FALSE"
     if type_.name == "BYTES":

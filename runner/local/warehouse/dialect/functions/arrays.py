@@ -6,7 +6,12 @@ from runner.local.warehouse.dialect.literals import constant
 from runner.local.warehouse.dialect.types import INT64, array_of
 from runner.local.warehouse.dialect.values import Value, fail, fill
 
-ZERO_STEP = fail("Sequence step cannot be 0.")
+
+def stepping(step: Value, place: str, series: str) -> str:
+    """Return the template of a series, which fails where the step at `place` is 0."""
+    zero = fail("Sequence step cannot be 0.")
+    return series if step.known else f"CASE WHEN {place} = 0 THEN {zero} ELSE {series} END"
+
 
 template("ARRAY_LENGTH", "ARRAY -> INT64", "len($0)")
 template("ARRAY_REVERSE", "ARRAY -> T", "list_reverse($0)")
@@ -69,8 +74,8 @@ def _generate(first: Value, last: Value, step: Value | None = None) -> Value:
             f" lambda n: CAST($0 + n * $2 AS {first.type.duckdb})),"
             " lambda item: CASE WHEN $2 > 0 THEN item <= $1 ELSE item >= $1 END)"
         )
-    sql = f"CASE WHEN $2 = 0 THEN {ZERO_STEP} ELSE {series} END"
-    return fill(array_of(first.type), sql, first, last, step or constant(1, first.type))
+    step = step or constant(1, first.type)
+    return fill(array_of(first.type), stepping(step, "$2", series), first, last, step)
 
 
 @function("RANGE_BUCKET", "ANY, ARRAY")

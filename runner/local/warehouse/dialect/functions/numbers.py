@@ -3,12 +3,19 @@
 from runner.local.warehouse.dialect.casts import safely
 from runner.local.warehouse.dialect.errors import Unsupported
 from runner.local.warehouse.dialect.functions.signatures import apply, function, template
-from runner.local.warehouse.dialect.types import FLOAT64, NUMERIC
+from runner.local.warehouse.dialect.types import FLOAT64, INT64, NUMERIC, Type
 from runner.local.warehouse.dialect.values import Value, fail, fill, share
 
 _NUMBER = "INT64|NUMERIC|FLOAT64"
 _PAIR = f"{_NUMBER}, {_NUMBER} -> T"
-_BY_ZERO = f"CASE WHEN $1 = 0 AND $0 IS NOT NULL THEN {fail('division by zero')} ELSE"
+
+
+def _division(name: str, type_: Type, sql: str) -> None:
+    guarded = f"CASE WHEN $1 = 0 AND $0 IS NOT NULL THEN {fail('division by zero')} ELSE {sql} END"
+
+    @function(name, f"{type_}, {type_}")
+    def build(dividend: Value, divisor: Value) -> Value:
+        return fill(type_, sql if divisor.known else guarded, dividend, divisor)
 
 
 def _billionths(number: str) -> str:
@@ -28,16 +35,17 @@ template(
     "NUMERIC, NUMERIC -> T",
     "trunc($0) * $1 + $0 % 1 * trunc($1) + CAST($0 % 1 * ($1 % 1) AS DECIMAL(38,9))",
 )
-template("/", "FLOAT64, FLOAT64 -> T", f"{_BY_ZERO} $0 / $1 END")
-template(
+_division("/", FLOAT64, "$0 / $1")
+_division(
     "/",
-    "NUMERIC, NUMERIC -> T",
-    f"{_BY_ZERO} CAST((abs({_A}) * 2000000000 + abs({_B})) // (2 * abs({_B}))"
-    " * sign($0) * sign($1) AS DECIMAL(38,0)) * 0.000000001 END",
+    NUMERIC,
+    f"CAST((abs({_A}) * 2000000000 + abs({_B})) // (2 * abs({_B}))"
+    " * sign($0) * sign($1) AS DECIMAL(38,0)) * 0.000000001",
 )
-template("DIV", "INT64, INT64 -> T", f"{_BY_ZERO} $0 // $1 END")
-template("DIV", "NUMERIC, NUMERIC -> T", f"{_BY_ZERO} CAST({_A} // {_B} AS DECIMAL(38,9)) END")
-template("MOD", "INT64|NUMERIC, INT64|NUMERIC -> T", f"{_BY_ZERO} $0 % $1 END")
+_division("DIV", INT64, "$0 // $1")
+_division("DIV", NUMERIC, f"CAST({_A} // {_B} AS DECIMAL(38,9))")
+_division("MOD", INT64, "$0 % $1")
+_division("MOD", NUMERIC, "$0 % $1")
 template("IEEE_DIVIDE", "FLOAT64, FLOAT64 -> T", "$0 / $1")
 
 template("&", "INT64, INT64 -> T", "$0 & $1")

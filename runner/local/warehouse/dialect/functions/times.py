@@ -1,9 +1,9 @@
 """Dates, times and intervals."""
 
 from runner.local.warehouse.dialect import zones
-from runner.local.warehouse.dialect.casts import cast, read_timestamp
+from runner.local.warehouse.dialect.casts import cast, read_day, read_timestamp
 from runner.local.warehouse.dialect.errors import Invalid, Unsupported
-from runner.local.warehouse.dialect.functions.arrays import ZERO_STEP
+from runner.local.warehouse.dialect.functions.arrays import stepping
 from runner.local.warehouse.dialect.functions.signatures import PART, function, template
 from runner.local.warehouse.dialect.literals import constant
 from runner.local.warehouse.dialect.types import (
@@ -93,7 +93,7 @@ def _part_of(type_: Type) -> None:
 
 for _type in (DATE, DATETIME, TIME):
     _part_of(_type)
-function("DATE", "STRING")(lambda written: cast(read_timestamp(written), DATE))
+function("DATE", "STRING")(read_day)
 function("DATETIME", "STRING")(lambda written: cast(written, DATETIME))
 function("TIMESTAMP", "STRING, STRING?")(read_timestamp)
 function("TIMESTAMP CURRENT_TIMESTAMP", "TIMESTAMP")(lambda moment: moment)
@@ -149,7 +149,8 @@ def _interval(amount: Value, part: Value) -> Value:
     if unit in _MICROSECONDS:
         return fill(INTERVAL, f"to_microseconds($0 * {_MICROSECONDS[unit]})", amount)
     maker, size = ("to_days", _DAYS[unit]) if unit in _DAYS else ("to_months", _MONTHS[unit])
-    return fill(INTERVAL, f"{maker}(CAST($0 * {size} AS INTEGER))", amount)
+    count = "$0" if size == 1 else f"$0 * {size}"
+    return fill(INTERVAL, f"{maker}(CAST({count} AS INTEGER))", amount)
 
 
 def _add(moment: Value, amount: Value, part: Value, sign: str = "+") -> Value:
@@ -266,5 +267,5 @@ def _generate(first: Value, last: Value, *step: Value) -> Value:
     _add(first, amount, part)
     series = "generate_series(CAST($0 AS TIMESTAMP), CAST($1 AS TIMESTAMP), $2)"
     type_ = array_of(first.type)
-    sql = f"CASE WHEN $3 = 0 THEN {ZERO_STEP} ELSE CAST({series} AS {type_.duckdb}) END"
+    sql = stepping(amount, "$3", f"CAST({series} AS {type_.duckdb})")
     return fill(type_, sql, first, last, _interval(amount, part), amount)
