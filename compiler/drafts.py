@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from compiler.engine import Engine
+from compiler.engine import MEMORY_BYTES, SECONDS, Engine, Thrown
 from compiler.errors import Diagnostic, ProjectError
 from compiler.manifest import Action, Sql, UnitTest
 from compiler.packages import NotFound, find_module
@@ -17,8 +17,8 @@ from compiler.sources import Sources, Unreadable
 from compiler.yaml_file import YamlFile
 
 # The limits grow with the project, so that they are soon reached in a small one.
-SECONDS, SECONDS_PER_FILE = 10, 0.002
-MEMORY_BYTES, MEMORY_BYTES_PER_FILE = 384 * 2**20, 24 * 2**10
+SECONDS_PER_FILE = 0.002
+MEMORY_BYTES_PER_FILE = 24 * 2**10
 
 
 class Draft(Struct, frozen=True):
@@ -74,18 +74,22 @@ def evaluate(
         "now": math.floor(now * 1000),
         "memory_bytes": memory_bytes,
     }
-    result = engine.call(
-        "main.compile",
-        request,
-        lambda question: _answer(sources, question),
-        seconds or SECONDS + SECONDS_PER_FILE * len(files),
-        memory_bytes,
-    )
     try:
+        result = engine.run(
+            f'__load("./main").compile({_json(request)})',
+            lambda question: _json(_answer(sources, question)),
+            seconds or SECONDS + SECONDS_PER_FILE * len(files),
+            memory_bytes,
+        )
         return msgspec.json.decode(result, type=Evaluation)
-    except msgspec.ValidationError as error:
-        message = f"The project's JavaScript has changed an action's internals wrongly: {error}"
+    except (Thrown, msgspec.DecodeError) as error:
+        cause = str(error).partition("\n")[0]
+        message = f"The project's JavaScript has changed the compiler's own objects: {cause}"
         raise ProjectError(Diagnostic(message)) from None
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _refuse_odd_names(paths: list[str]) -> None:

@@ -15,9 +15,18 @@ _LISTS = {"operations": "operations", "assertion": "assertions", "declaration": 
 def dataform_graph(manifest: Manifest) -> Json:
     targets = {name: _target(action.target) for name, action in manifest.actions.items()}
     lists: dict[str, list[Json]] = {key: [] for key in ("tables", *_LISTS.values())}
+    printed = {
+        name: _action(action, targets[name], targets) for name, action in manifest.actions.items()
+    }
+    if manifest.project_config.get("includeTestsInCompiledGraph"):
+        for test in manifest.tests:
+            if test.action in printed and test.target:
+                printed[test.action].setdefault("dependencyTargets", []).append(
+                    _target(test.target)
+                )
     for name, action in manifest.actions.items():
         key = f"{action.unsupported_type}s" if action.unsupported_type else _LISTS.get(action.kind)
-        lists.setdefault(key or "tables", []).append(_action(action, targets[name], targets))
+        lists.setdefault(key or "tables", []).append(printed[name])
     owners = {error: name for name, action in manifest.actions.items() for error in action.errors}
     errors = [
         _filled(fileName=e.file, line=e.line, message=e.message, actionName=owners.get(e))

@@ -7,9 +7,12 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from compiler import drafts, engine, queries
 from compiler.collection import collection_paused
 from compiler.errors import Diagnostic, ProjectError
+from compiler.graph import Graph
 from compiler.manifest import Manifest, Overrides, UnitTest
+from compiler.problems import Explainer
 from compiler.project_config import read_config
 from compiler.settings_file import settings_of
 from compiler.sources import Folder, Snapshot, Sources
@@ -55,30 +58,18 @@ def _opened(folder: Path) -> Folder:
 def _compile(
     sources: Sources, overrides: Overrides, now: float | None, seconds: float | None
 ) -> Manifest:
-    from compiler import drafts, engine, queries
-    from compiler.graph import Graph
-    from compiler.problems import Explainer
-
     settings = settings_of(sources)
     config, diagnostics = read_config(sources, settings, overrides)
     with engine.started() as v8:
         found = drafts.evaluate(v8, sources, config, time.time() if now is None else now, seconds)
-        sys.stderr.write(found.log)
+        if found.log:
+            sys.stderr.write(found.log)
         prefix = f"{config.table_prefix}_" if config.table_prefix else ""
         names = {draft.action.target.name.removeprefix(prefix): None for draft in found.drafts}
         explainer = Explainer(sources.texts, names, v8.syntax_error_line)
         graph = Graph((queries.completed(d, settings, explainer) for d in found.drafts), explainer)
         diagnostics += explainer.explain_all(found.problems) + graph.diagnostics
-        tests: dict[str, UnitTest] = {}
-        for draft in found.tests:
-            test, own = draft.test, explainer.explain_all(draft.problems)
-            if twin := tests.get(test.name):
-                message = (
-                    f'Two tests are named "{test.name}": this one, and the one in {twin.file}.'
-                )
-                own += [*twin.errors, explainer.at(test.file, test.line, message)]
-            diagnostics += own
-            tests[test.name] = replace(test, errors=tuple(d for d in own if d.severity == "error"))
+        tests = _tests(found.tests, explainer, diagnostics)
     return Manifest(
         project=config.default_database,
         location=config.default_location,
@@ -87,7 +78,7 @@ def _compile(
         overrides=overrides,
         settings=settings,
         actions=graph.actions(),
-        tests=tuple(tests.values()),
+        tests=tests,
         diagnostics=tuple(sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line))),
         sources=dict(sorted(sources.texts.items())),
         unreadable=sources.unreadable,
@@ -95,3 +86,18 @@ def _compile(
         reads_clock=found.reads_clock,
         compile_seconds=seconds,
     )
+
+
+def _tests(
+    found: list[drafts.TestDraft], explainer: Explainer, diagnostics: list[Diagnostic]
+) -> tuple[UnitTest, ...]:
+    """Give each test its errors, and add those and its warnings to `diagnostics`."""
+    tests: dict[str, UnitTest] = {}
+    for draft in found:
+        test, own = draft.test, explainer.explain_all(draft.problems)
+        if twin := tests.get(test.name):
+            message = f'Two tests are named "{test.name}": this one, and the one in {twin.file}.'
+            own += [*twin.errors, explainer.at(test.file, test.line, message)]
+        diagnostics += own
+        tests[test.name] = replace(test, errors=tuple(d for d in own if d.severity == "error"))
+    return tuple(tests.values())

@@ -12,6 +12,8 @@ from compiler.sources import Folder, Sources
 from compiler.yaml_file import YamlFile
 
 FILE = "sqlxflow.yaml"
+_TABLES = re.compile(r"(?:(?:[\w-]+(?:\.[\w-]+)+:)?[\w-]+\.)?[\w*?\[\]!-]+\.[\w*?\[\]! -]+")
+_OBJECTS = re.compile(r"gs://[a-z0-9._-]+/(?!.*, *gs://).*[^/]")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = (
     r"(\d+(?:\.\d+)?)\s*(ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)"
@@ -56,7 +58,7 @@ def _workflow(file: YamlFile, name: Node, node: Node) -> Workflow:
         node,
         {
             **dict.fromkeys(("actions", "tags"), lambda names: _selection(file, names)),
-            **dict.fromkeys(("when", "when_all"), file.texts),
+            **dict.fromkeys(("when", "when_all"), lambda listed: _arrivals(file, listed)),
             **dict.fromkeys(flags, file.flag),
             "schedule": file.parsed(_schedule),
             "time_zone": file.parsed(_time_zone),
@@ -72,6 +74,24 @@ def _workflow(file: YamlFile, name: Node, node: Node) -> Workflow:
 def _selection(file: YamlFile, node: Node) -> tuple[str, ...]:
     """No name holds a comma, so `tags: a, b` can only mean two."""
     return tuple(name.strip() for text in file.texts(node) for name in text.split(","))
+
+
+def _arrivals(file: YamlFile, node: Node) -> tuple[str, ...]:
+    """Terraform reads these as they stand, so an untidy one is refused rather than mended."""
+    for item in file.items(node):
+        text = file.text(item)
+        if not _TABLES.fullmatch(text) and not _OBJECTS.fullmatch(text):
+            file.refuse(item, f'"{text}" names nothing that can arrive. {_arrival_advice(text)}')
+    return file.texts(node)
+
+
+def _arrival_advice(text: str) -> str:
+    if "," in text:
+        return f"Write a list: [{text}]."
+    for mended in (text.replace("`", "").replace(":", "."), f"{text.rstrip('/')}/*"):
+        if _TABLES.fullmatch(mended) or _OBJECTS.fullmatch(mended):
+            return f'Did you mean "{mended}"?'
+    return "Write dataset.table, project.dataset.table or gs://bucket/pattern."
 
 
 def _environment(file: YamlFile, node: Node) -> Environment:

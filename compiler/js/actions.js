@@ -151,7 +151,9 @@ class Table extends Action {
       this.fail("assertions takes uniqueKey or uniqueKeys, not both.", { near: "uniqueKeys" });
     }
     const keys = uniqueKey.length ? [uniqueKey] : uniqueKeys;
-    keys.forEach((key, i) => key.length && this.addAssertion(`uniqueKey_${i}`, { unique_key: key }));
+    keys.forEach(
+      (key, i) => key.length && this.addAssertion(`uniqueKey_${i}`, { unique_key: key })
+    );
     const conditions = [...rowConditions, ...nonNull.map((column) => `${column} IS NOT NULL`)];
     if (conditions.length) this.addAssertion("rowConditions", { row_conditions: conditions });
   }

@@ -32,7 +32,8 @@ class Catalog {
   constructor(actions) {
     for (const action of actions) {
       const { target } = action.proto;
-      if (action.isGuess) this.#guessed.add(action, { ...target, name: action.guessedName ?? target.name });
+      if (action.isGuess)
+        this.#guessed.add(action, { ...target, name: action.guessedName ?? target.name });
       else this.#sure.add(action, target);
       if (action.shortName) this.#short.add(action, { ...target, name: action.shortName });
     }
@@ -65,7 +66,9 @@ class Catalog {
       const advice = "Add the schema to say which.";
       asker.fail(`"${written(reference)}" could be ${names.join(" or ")}. ${advice}`, { near });
     } else {
-      const hint = names.length ? { advice: `Did you mean ${names.join(" or ")}?` } : { word: near };
+      const hint = names.length
+        ? { advice: `Did you mean ${names.join(" or ")}?` }
+        : { word: near };
       asker.fail(`No action is named "${written(reference)}".`, { near, ...hint });
     }
     return undefined;

@@ -58,7 +58,12 @@ const SYNONYMS = new Map([
 ]);
 // Dataform 2 packages configure every warehouse at once.
 const OTHER_WAREHOUSES = ["redshift", "snowflake", "sqldatawarehouse", "postgres", "presto"];
-const CHECKS = { uniqueKey: v.texts, uniqueKeys: v.uniqueKeys, nonNull: v.texts, rowConditions: v.texts };
+const CHECKS = {
+  uniqueKey: v.texts,
+  uniqueKeys: v.uniqueKeys,
+  nonNull: v.texts,
+  rowConditions: v.texts,
+};
 const ICEBERG = ["fileFormat", "tableFormat", "connection", "bucketName"];
 ICEBERG.push("tableFolderRoot", "tableFolderSubpath");
 const COLUMN = ["description", "columns", "displayName", "tags", "bigqueryPolicyTags"];
@@ -107,7 +112,10 @@ function readConfig(config, action) {
   };
   take(read(v.record, "A config", config, action) ?? {}, "config");
   if (Object.keys(strayChecks).length) {
-    settings.set("assertions", { ...assertions(strayChecks, action), ...settings.get("assertions") });
+    settings.set("assertions", {
+      ...assertions(strayChecks, action),
+      ...settings.get("assertions"),
+    });
   }
   return settings;
 }
@@ -139,7 +147,8 @@ function partitioning(value, action) {
 
 function iceberg(value, action) {
   const options = v.textsByKey(value);
-  for (const key in options) if (!ICEBERG.includes(key)) unknownKey(action, key, "iceberg", ICEBERG);
+  for (const key in options)
+    if (!ICEBERG.includes(key)) unknownKey(action, key, "iceberg", ICEBERG);
   v.fit((options.fileFormat || "PARQUET").toUpperCase() === "PARQUET", "in the format PARQUET");
   return options;
 }
@@ -169,7 +178,11 @@ function columns(value, action, key, above = []) {
 }
 
 function columnDoc(path, { description, bigqueryPolicyTags }) {
-  return { path, description: v.text(description ?? ""), bigqueryPolicyTags: v.texts(bigqueryPolicyTags ?? []) };
+  return {
+    path,
+    description: v.text(description ?? ""),
+    bigqueryPolicyTags: v.texts(bigqueryPolicyTags ?? []),
+  };
 }
 
 module.exports = { KEYS, TABLES, TYPES, read, readConfig, unknownKey };

@@ -24,7 +24,8 @@ function evaluated(action) {
     post_operations: all(action.contextablePostOps, context),
   });
 
-  if (action.kind === "operations") return { statements: { operations: all([action.contextableQueries], ctx) } };
+  if (action.kind === "operations")
+    return { statements: { operations: all([action.contextableQueries], ctx) } };
   const first = queryWith(ctx);
   if (first?.text === "" && !action.proto.disabled) action.warn("This action has no query.");
   if (!(action instanceof Table)) return { statements: { query: first } };
@@ -34,7 +35,9 @@ function evaluated(action) {
     incremental = { query: queryWith(later), ...around(later) };
     where = action.contextableWhere && queryWith(ctx, action.contextableWhere);
   } else if (action.contextableWhere) {
-    action.warn("A where clause has effect only on an incremental table.", { near: "incremental_where" });
+    action.warn("A where clause has effect only on an incremental table.", {
+      near: "incremental_where",
+    });
   }
   return { statements: { query: first, ...around(ctx) }, incremental, where };
 }
@@ -45,7 +48,9 @@ function safeTarget(action, complain = false) {
   for (const part in target) {
     const safe = target[part].replace(UNSAFE_IN_NAME, "_");
     if (safe !== target[part] && complain) {
-      action.fail(`The ${part} ${JSON.stringify(target[part])} holds a character that no name may.`);
+      action.fail(
+        `The ${part} ${JSON.stringify(target[part])} holds a character that no name may.`
+      );
     }
     target[part] = safe;
   }

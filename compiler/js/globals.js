@@ -1,5 +1,6 @@
 // The world that project code sees: a pinned clock, a console, and little else.
 
+const { bufferClass } = require("./buffer");
 const { ROOT } = require("./path");
 
 const MAX_LOG_CHARACTERS = 1_000_000;
@@ -15,10 +16,19 @@ function install(milliseconds, memoryBytes) {
   pinClock(now);
   pinRandom(now);
   limitBuffers(memoryBytes);
-  for (const name of REMOVED) if (!Reflect.deleteProperty(globalThis, name)) globalThis[name] = undefined;
+  globalThis.Buffer = bufferClass();
+  for (const name of REMOVED)
+    if (!Reflect.deleteProperty(globalThis, name)) globalThis[name] = undefined;
   Error.stackTraceLimit = 100;
   globalThis.global = globalThis;
-  globalThis.process = { env: {}, argv: [], platform: "linux", versions: {}, cwd: () => ROOT };
+  globalThis.process = {
+    env: {},
+    argv: [],
+    platform: "linux",
+    version: "",
+    versions: {},
+    cwd: () => ROOT,
+  };
   for (const method of ["log", "info", "warn", "error", "debug", "trace", "dir", "table"]) {
     console[method] = (...values) => {
       if (seen.log.length < MAX_LOG_CHARACTERS) seen.log += `${logLine(values)}\n`;
@@ -32,7 +42,8 @@ function pinClock(now) {
   RealDate.now = now;
   globalThis.Date = RealDate.prototype.constructor = new Proxy(RealDate, {
     apply: () => new RealDate(now()).toString(),
-    construct: (_, given, made) => Reflect.construct(RealDate, given.length ? given : [now()], made),
+    construct: (_, given, made) =>
+      Reflect.construct(RealDate, given.length ? given : [now()], made),
   });
   const formats = Intl.DateTimeFormat.prototype;
   const { formatToParts } = formats;

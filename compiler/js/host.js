@@ -1,4 +1,4 @@
-// Synchronous calls to Python, through shared memory. compiler/engine.py is the other end.
+// Synchronous calls to Python, through shared memory. compiler/v8_worker.py is the other end.
 
 const { Atomics, Int32Array, SharedArrayBuffer, Uint16Array } = globalThis;
 const [STATE, LENGTH, FILE_LENGTH] = [0, 1, 2];

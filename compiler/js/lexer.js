@@ -30,7 +30,7 @@ class Lexer {
   }
 
   run() {
-    for (let at = 0, found; (found = search(LANDMARK, this.text, at)); ) at = this.step(found);
+    for (let at = 0, found; (found = search(LANDMARK, this.text, at));) at = this.step(found);
     if (this.block) {
       throw new LexError(`This ${this.block.name} block is never closed with }.`, this.block.start);
     }
@@ -92,7 +92,7 @@ class Lexer {
   /** Only triple quotes reach past their line, so a stray quote spoils no more than that line. */
   string(quote, start) {
     const { text } = this;
-    for (let at = start + quote.length, found; (found = search(IN_STRING, text, at)); ) {
+    for (let at = start + quote.length, found; (found = search(IN_STRING, text, at));) {
       const { 0: mark, index } = found;
       at = mark === "${" ? this.code("placeholder", index, index + 2) : index + mark.length;
       if (text.startsWith(quote, index)) return index + quote.length;
@@ -104,7 +104,7 @@ class Lexer {
 
   /** Dataform fills in placeholders here, and a ref among them is a dependency. */
   hashComment(at) {
-    for (let found; (found = search(IN_HASH_COMMENT, this.text, at)); ) {
+    for (let found; (found = search(IN_HASH_COMMENT, this.text, at));) {
       if (found[0] !== "${") return lineEnd(this.text, found.index);
       at = this.code("placeholder", found.index, found.index + 2);
     }

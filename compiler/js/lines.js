@@ -84,7 +84,7 @@ function trimmed({ text, lines }) {
 
 function lineBreaks(text) {
   let count = 0;
-  for (let at = 0; (at = text.indexOf("\n", at) + 1); ) count++;
+  for (let at = 0; (at = text.indexOf("\n", at) + 1);) count++;
   return count;
 }
 

@@ -66,7 +66,8 @@ function evaluateAll(session) {
   );
   const tests = each(session.tests, (test) => test.draft());
   for (const { place } of session.actions.filter((action) => !evaluated.has(action))) {
-    const message = "An action that is defined while SQL is evaluated is left out. Define it in a .js file.";
+    const message =
+      "An action that is defined while SQL is evaluated is left out. Define it in a .js file.";
     session.problems.push({ ...place, message, severity: "warning" });
   }
   return { drafts, tests };
@@ -76,7 +77,9 @@ function evaluateAll(session) {
 function wellFormed(result) {
   const json = stringify(result);
   if (!/\\ud[89a-f]/.test(json)) return json;
-  return stringify(result, (_, value) => (typeof value === "string" ? value.toWellFormed() : value));
+  return stringify(result, (_, value) =>
+    typeof value === "string" ? value.toWellFormed() : value
+  );
 }
 
 function compile({ config, files, includes, definitions, now, memory_bytes }) {

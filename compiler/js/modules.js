@@ -21,7 +21,8 @@ class Modules {
 
   source(file) {
     let source = this.#sources.get(file);
-    if (!source) this.#sources.set(file, (source = new Source(file, this.files.get(file)?.text ?? "")));
+    if (!source)
+      this.#sources.set(file, (source = new Source(file, this.files.get(file)?.text ?? "")));
     return source;
   }
 
@@ -44,7 +45,9 @@ class Modules {
         this.#run(file, module);
       } catch (error) {
         // Running it again would define its actions twice.
-        module.failure = file.startsWith("definitions/") ? { error } : { error: settled(error, file) };
+        module.failure = file.startsWith("definitions/")
+          ? { error }
+          : { error: settled(error, file) };
       }
     }
     if (module.failure) throw module.failure.error;

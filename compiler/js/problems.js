@@ -76,7 +76,9 @@ function undefinedName(message) {
   const word = /^ReferenceError: (\S+) is not defined$/.exec(message)?.[1];
   const inSqlx = ["ref", "resolve", "self", "when", "incremental", "schema", "database"];
   if (inSqlx.includes(word)) {
-    return { advice: `It exists in a .sqlx file's SQL and js blocks, and elsewhere as ctx.${word}.` };
+    return {
+      advice: `It exists in a .sqlx file's SQL and js blocks, and elsewhere as ctx.${word}.`,
+    };
   }
   return word ? { word, known: [...Object.keys(globalThis), ...inSqlx] } : {};
 }

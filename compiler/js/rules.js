@@ -10,7 +10,8 @@ const NOUNS = {
   assertion: "an assertion",
   declaration: "a declaration",
 };
-const CONNECTION = /^(?:DEFAULT|[\w-]+\.[\w-]+\.[\w-]+|projects\/[\w.:-]+\/locations\/[\w-]+\/connections\/[\w-]+)$/;
+const CONNECTION =
+  /^(?:DEFAULT|[\w-]+\.[\w-]+\.[\w-]+|projects\/[\w.:-]+\/locations\/[\w-]+\/connections\/[\w-]+)$/;
 
 /** Return the settings that this type of action uses, flat, and warn of the others. */
 function settingsOf(action) {
@@ -34,7 +35,8 @@ function settingsOf(action) {
   if (kind === "view" && !settings.materialized) {
     ignore(["partitionBy", "clusterBy"], "a view that is not materialized");
   }
-  if (kind === "operations" && !settings.hasOutput) ignore(["columns"], "an operation without hasOutput");
+  if (kind === "operations" && !settings.hasOutput)
+    ignore(["columns"], "an operation without hasOutput");
   for (const key in settings.additionalOptions) {
     if (!/^\w+$/.test(key)) action.fail(`"${key}" is not the name of an option.`, { near: key });
   }
@@ -56,8 +58,11 @@ function checkStorage(action, settings) {
     settings.preserveGovernanceControls ??= action.session.projectConfig.preserveGovernanceControls;
   }
   if (settings.preserveGovernanceControls) {
-    const message = "Replacing this table keeps its policy tags, but not its row access or data policies.";
-    action.warn(`preserveGovernanceControls is unsupported. ${message}`, { near: "preserveGovernanceControls" });
+    const message =
+      "Replacing this table keeps its policy tags, but not its row access or data policies.";
+    action.warn(`preserveGovernanceControls is unsupported. ${message}`, {
+      near: "preserveGovernanceControls",
+    });
   }
   if (settings.incrementalStrategy === "MERGE" && !settings.uniqueKey?.length) {
     refuse("incrementalStrategy", "MERGE needs a uniqueKey");
@@ -77,12 +82,17 @@ function icebergOf(action, given) {
   const { schema, name } = action.proto.target;
   const [bucket, connection] = [option("bucketName"), option("connection", "DEFAULT")];
   if (!bucket) {
-    action.fail("An Iceberg table needs a bucketName, here or in defaultIcebergConfig.", { near: "iceberg" });
+    action.fail("An Iceberg table needs a bucketName, here or in defaultIcebergConfig.", {
+      near: "iceberg",
+    });
   }
   if (!CONNECTION.test(connection)) {
     action.fail("A connection is DEFAULT or project.location.name.", { near: "connection" });
   }
-  const folders = [option("tableFolderRoot", "_dataform"), option("tableFolderSubpath", `${schema}/${name}`)];
+  const folders = [
+    option("tableFolderRoot", "_dataform"),
+    option("tableFolderSubpath", `${schema}/${name}`),
+  ];
   return { connection, storage_uri: `gs://${bucket}/${folders.join("/")}` };
 }
 

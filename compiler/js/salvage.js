@@ -5,14 +5,18 @@ const { written } = require("./catalog");
 const { TABLES, TYPES } = require("./config");
 const { nameOfFile } = require("./source");
 
-
 const QUOTED = String.raw`["'\x60]([^"'\x60$\n]+)["'\x60]`;
 const LITERAL_REF = new RegExp(String.raw`\bref\s*\(((?:\s*${QUOTED}\s*,?){1,3})\)`, "g");
 const DEFINITION = new RegExp(
   String.raw`\b(?:(publish|operate|assert)\s*\(|(declare)\s*\(\s*\{[^{}]{0,500}?\bname\s*:)\s*${QUOTED}\s*[,)}]`,
   "g"
 );
-const TYPE_OF_CALL = { publish: "table", operate: "operations", assert: "assertion", declare: "declaration" };
+const TYPE_OF_CALL = {
+  publish: "table",
+  operate: "operations",
+  assert: "assertion",
+  declare: "declaration",
+};
 
 const quotedIn = (text) => Array.from(text.matchAll(new RegExp(QUOTED, "g")), (found) => found[1]);
 
@@ -44,7 +48,8 @@ function addGuess(session, problem, file, type, config) {
 function salvageSqlx(session, problem, file) {
   const { text } = session.modules.source(file);
   const config = topLevelOfConfig(text);
-  const value = (key) => new RegExp(String.raw`\b(?:${key})["']?\s*:\s*${QUOTED}`).exec(config)?.[1];
+  const value = (key) =>
+    new RegExp(String.raw`\b(?:${key})["']?\s*:\s*${QUOTED}`).exec(config)?.[1];
   const name = value("name") ?? nameOfFile(file);
   const type = config === null && text ? "operations" : value("type");
   if (type === "test") {
@@ -69,15 +74,19 @@ function salvageScript(session, problem, file, includes) {
   const tests = session.tests.filter((test) => test.entry === file);
   for (const definition of [...made, ...tests]) definition.problems.push(problem);
   const names = new Set(made.map((action) => action.proto.target.name));
-  const tags = Array.from(text.matchAll(/\btags\s*[:(]\s*\[([^[\]]*)/g), ([, list]) => quotedIn(list)).flat();
+  const tags = Array.from(text.matchAll(/\btags\s*[:(]\s*\[([^[\]]*)/g), ([, list]) =>
+    quotedIn(list)
+  ).flat();
   for (const [, call, declare, name] of text.matchAll(DEFINITION)) {
     if (names.has(name)) continue;
     names.add(name);
     made.push(addGuess(session, problem, file, TYPE_OF_CALL[call ?? declare], { name, tags }));
   }
   const words = new Set(text.match(/\w+/g));
-  const mayAssert = !text || ["assert", "assertion", "require", ...includes].some((word) => words.has(word));
-  if (mayAssert || !made.length) addUnknown(session, problem, file, tags).mayBeAssertion = mayAssert;
+  const mayAssert =
+    !text || ["assert", "assertion", "require", ...includes].some((word) => words.has(word));
+  if (mayAssert || !made.length)
+    addUnknown(session, problem, file, tags).mayBeAssertion = mayAssert;
 }
 
 /** Add an action that stands for whatever else a file was meant to define. */
@@ -123,7 +132,9 @@ function addWrittenRefs(action) {
     if (found.length !== 1) action.hasLostRef = true;
     else if (found[0] !== action) (action.refs ??= []).push([found[0]]);
   }
-  const mentions = text.match(action.isGuess ? /\b(?:ref|ctx|dependenc\w+)\b/g : /\b(?:ref|ctx)\b/g);
+  const mentions = text.match(
+    action.isGuess ? /\b(?:ref|ctx|dependenc\w+)\b/g : /\b(?:ref|ctx)\b/g
+  );
   if (!refs.length || mentions.length > refs.length) action.hasLostRef = true;
 }
 

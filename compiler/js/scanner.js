@@ -50,7 +50,7 @@ class Scanner {
     let depth = 1;
     let at = start;
     let before = "";
-    for (let found; (found = search(LANDMARK, text, at)); ) {
+    for (let found; (found = search(LANDMARK, text, at));) {
       const { 0: mark, index } = found;
       if (mark === "/") {
         before = text.slice(at, index).trimEnd().slice(-8) || before;
@@ -79,7 +79,7 @@ class Scanner {
     const divides = OPERAND_END.test(before) && !KEYWORD_END.test(before);
     if (divides || start < this.noPatternBefore) return start + 1;
     let inClass = false;
-    for (let at = start + 1, found; (found = search(IN_PATTERN, text, at)); ) {
+    for (let at = start + 1, found; (found = search(IN_PATTERN, text, at));) {
       const [mark] = found;
       at = found.index + mark.length;
       if (mark === "\n") break;
@@ -93,7 +93,7 @@ class Scanner {
   /** A string that its line does not close ends there: V8 will say what is wrong with it. */
   quoted(start) {
     const { text } = this;
-    for (let at = start + 1, found; (found = search(IN_QUOTES, text, at)); ) {
+    for (let at = start + 1, found; (found = search(IN_QUOTES, text, at));) {
       at = found.index + found[0].length;
       if (found[0] === text[start] || found[0] === "\n") return { start, end: at, holes: [] };
     }
@@ -102,7 +102,7 @@ class Scanner {
 
   template(start, nesting) {
     const holes = [];
-    for (let at = start + 1, found; (found = search(IN_TEMPLATE, this.text, at)); ) {
+    for (let at = start + 1, found; (found = search(IN_TEMPLATE, this.text, at));) {
       at = found.index + found[0].length;
       if (found[0] === "`") return { start, end: at, holes };
       if (found[0] === "${") {

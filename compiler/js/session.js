@@ -12,7 +12,16 @@ const { isRecord } = require("./values");
 
 const CLASSES = { operations: Operation, assertion: Assertion, declaration: Declaration };
 const UNSUPPORTED = { notebook: "Notebooks", dataPreparation: "Data preparations" };
-const API = ["publish", "operate", "assert", "declare", "test", "notebook", "jitData", "getContents"];
+const API = [
+  "publish",
+  "operate",
+  "assert",
+  "declare",
+  "test",
+  "notebook",
+  "jitData",
+  "getContents",
+];
 
 class Session {
   constructor(projectConfig) {
@@ -70,7 +79,8 @@ class Session {
 
   getContents(file) {
     const request = `./${file}`;
-    if (!request.endsWith(".md")) throw new Refusal(`getContents reads only .md files, not "${file}".`);
+    if (!request.endsWith(".md"))
+      throw new Refusal(`getContents reads only .md files, not "${file}".`);
     return this.modules.load(this.modules.find(request, this.#here().file)).contents;
   }
 
@@ -144,7 +154,9 @@ class Session {
   }
 
   compileError(error) {
-    this.report(problemOf(error instanceof Error ? error : new Refusal(String(error)), this.#here()));
+    this.report(
+      problemOf(error instanceof Error ? error : new Refusal(String(error)), this.#here())
+    );
   }
 
   resolve(...given) {
@@ -176,7 +188,11 @@ class Session {
   /** The target with the suffixes and the prefix, which leave declarations alone. */
   finalTarget(action) {
     const { database, schema, name } = action.proto.target;
-    const target = { database: String(database || ""), schema: String(schema || ""), name: String(name) };
+    const target = {
+      database: String(database || ""),
+      schema: String(schema || ""),
+      name: String(name),
+    };
     if (action.kind === "declaration") return target;
     return {
       database: target.database && this.finalizeDatabase(database),
@@ -198,6 +214,7 @@ class Session {
   }
 }
 
-const joined = (first, second) => (first && second ? `${first}_${second}` : String(first || second));
+const joined = (first, second) =>
+  first && second ? `${first}_${second}` : String(first || second);
 
 module.exports = { API, Session };

@@ -21,7 +21,7 @@ class Source {
     this.file = file;
     this.text = text;
     this.lineStarts = [0];
-    for (let at = 0; (at = text.indexOf("\n", at) + 1); ) this.lineStarts.push(at);
+    for (let at = 0; (at = text.indexOf("\n", at) + 1);) this.lineStarts.push(at);
   }
 
   lineAt(offset) {
@@ -50,6 +50,9 @@ class Source {
 }
 
 /** The name that a file gives its action. macOS may store an accent apart from its letter. */
-const nameOfFile = (file) => basename(file).replace(/(?:\.dp)?\.\w+$/, "").normalize("NFC");
+const nameOfFile = (file) =>
+  basename(file)
+    .replace(/(?:\.dp)?\.\w+$/, "")
+    .normalize("NFC");
 
 module.exports = { Source, nameOfFile };

@@ -22,7 +22,8 @@ class UnitTest extends Definition {
       if (key === "description" || key === "disabled") {
         this.warn(`${key} has no effect on a test.`, { near: key });
       } else if (!Object.hasOwn(KEYS, key)) unknownKey(this, key, "a test", Object.keys(KEYS));
-      else if (value != null) this.proto[key] = read(KEYS[key], key, value, this) ?? this.proto[key];
+      else if (value != null)
+        this.proto[key] = read(KEYS[key], key, value, this) ?? this.proto[key];
     }
     return this;
   }
@@ -47,14 +48,25 @@ class UnitTest extends Definition {
     const { session, proto, place } = this;
     const { defaultDatabase, defaultSchema } = session.projectConfig;
     const { database, schema } = proto.dataset ?? {};
-    proto.target = { database: database || defaultDatabase, schema: schema || defaultSchema, name: proto.name };
-    const test = { name: proto.name, ...place, target: session.finalTarget(this), tags: proto.tags };
+    proto.target = {
+      database: database || defaultDatabase,
+      schema: schema || defaultSchema,
+      name: proto.name,
+    };
+    const test = {
+      name: proto.name,
+      ...place,
+      target: session.finalTarget(this),
+      tags: proto.tags,
+    };
     const action = !this.isGuess && this.#subject();
     if (action) {
       const ctx = testContext(action, (reference) => this.#inputFor(reference, action));
       test.action = written(session.finalTarget(action));
       test.query = this.attempt(() => query(action.contextableQuery, ctx, action));
-      test.expected = this.attempt(() => query(this.contextableQuery, this.#ownContext(action), this));
+      test.expected = this.attempt(() =>
+        query(this.contextableQuery, this.#ownContext(action), this)
+      );
       if (test.expected?.text === "") this.fail("This test has no query for the expected rows.");
     }
     return { test, problems: this.problems };

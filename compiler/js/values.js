@@ -27,7 +27,9 @@ function texts(value) {
 function flag(value, action, key) {
   // Vars are strings, so this is easily written.
   if (value === "false") {
-    action.warn(`${key} is the string "false", which counts as true. Compare it: x === "true".`, { near: key });
+    action.warn(`${key} is the string "false", which counts as true. Compare it: x === "true".`, {
+      near: key,
+    });
   }
   return Boolean(value);
 }
@@ -44,7 +46,10 @@ function record(value) {
 
 function textsByKey(value) {
   const entries = Object.entries(record(value)).filter(([, item]) => item != null);
-  fit(entries.every(([, item]) => isText(item)), "an object of strings");
+  fit(
+    entries.every(([, item]) => isText(item)),
+    "an object of strings"
+  );
   return Object.fromEntries(entries.map(([key, item]) => [key, String(item)]));
 }
 
@@ -71,7 +76,12 @@ function reference(value) {
   if (typeof value === "string" && value) return { name: value };
   fit(value?.name && typeof value.name === "string", "a name, or an object with a name");
   const { name, schema, dataset, database, project, includeDependentAssertions } = value;
-  return { database: project || database, schema: dataset || schema, name, includeDependentAssertions };
+  return {
+    database: project || database,
+    schema: dataset || schema,
+    name,
+    includeDependentAssertions,
+  };
 }
 
 const references = (value) => listed(value).map(reference);

@@ -41,8 +41,7 @@ globalThis.probe = (texts) => {
 
 def lexed(texts):
     with engine.started() as started:
-        started.v8.eval(HARNESS)
-        return json.loads(started.v8.call("probe", texts))
+        return json.loads(started.run(f"{HARNESS} probe({json.dumps(texts)})", seconds=60))
 
 
 def test_random_text_joins_back_or_is_refused_at_a_place():

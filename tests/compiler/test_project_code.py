@@ -47,6 +47,10 @@ MODULES = {
         ("require('path').parse(__filename).name", "t"),
         ("require('node:path').relative('a/b', 'a/c/d')", "../c/d"),
         ("require('@dataform/core').session === dataform", "true"),
+        (
+            "Buffer.from(Buffer.from('東a').toString('base64'), 'base64').toString('hex')",
+            "e69db161",
+        ),
         ("getContents('notes.md')", "# Notes"),
         ("dataform.projectConfig.defaultDataset + dataform.projectConfig.defaultSchema", "dd"),
         ("[typeof fetch, typeof setTimeout, Object.keys(process.env)]", "undefined,undefined,"),
@@ -189,6 +193,25 @@ def test_runaway_memory_is_stopped(build):
     code = "js { const kept = []; for (;;) kept.push(new Array(1e6).fill(0.5)); }"
     with pytest.raises(ProjectError, match=r"definitions/grow.sqlx: .* MiB of memory"):
         build({"grow.sqlx": code}, timeout=60)
+
+
+def test_an_allocation_that_aborts_v8_is_an_error_and_the_next_project_compiles(build):
+    with pytest.raises(ProjectError, match=r"definitions/huge.js: .* MiB of memory"):
+        build({"huge.js": "'a'.repeat(5e8).split('')"}, timeout=60)
+    assert build({"huge.js": None} | showing("1")).sql("t") == "1"
+
+
+def test_one_project_leaves_nothing_for_the_next(build):
+    build({"t.js": "globalThis.left = 1; Promise.resolve().then(function f() { for (;;); })"})
+    assert build({"t.js": None} | showing("typeof left")).sql("t") == "undefined"
+
+
+def test_the_time_zone_and_language_are_not_the_machines(project, monkeypatch):
+    project.write({"definitions/t.sqlx": "${new Date(0).getHours()} ${(1e3).toLocaleString()}"})
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
+    output, _ = project.spawn("compile", "--json").communicate()
+    assert json.loads(output)["operations"][0]["queries"] == ["0 1,000"]
 
 
 def test_buffers_count_as_memory(build):

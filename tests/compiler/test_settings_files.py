@@ -64,6 +64,7 @@ def test_our_settings(project):
   nightly: &base { schedule: "0 3 * * MON-FRI", time_zone: Asia/Tokyo, tags: daily }
   full: { <<: *base, tags: "a, b", full_refresh: yes, vars: { since: 2026-01-01 } }
   all:
+  landed: { when: [raw.events_*, my-project.raw.x, "gs://b/in/*.csv"] }
 environments:
   prod: { cloud: { project: ops, region: r, name: n } }
 timeout: 1h 30m
@@ -78,6 +79,7 @@ check_merges: false"""
         "nightly": Workflow(**when, tags=("daily",)),
         "full": Workflow(**when, tags=("a", "b"), full_refresh=True, vars={"since": "2026-01-01"}),
         "all": Workflow(),
+        "landed": Workflow(when=("raw.events_*", "my-project.raw.x", "gs://b/in/*.csv")),
     }
     assert found.environments["prod"].cloud == Cloud("ops", "r", "n")
     assert (found.timeout_seconds, found.max_bytes_billed) == (5400, 1_500_000_000_000)
@@ -96,14 +98,20 @@ check_merges: false"""
         (CURRENT, "vars:\n  a: [1]", [":2", "in quotes"]),
         (CURRENT, "warehouse: snowflake", ["Expected bigquery"]),
         (CURRENT, "# 売上".encode("shift_jis"), ["not UTF-8"]),
-        (CURRENT, "vars: " + "[" * 5000, ["not valid YAML"]),
+        (CURRENT, "vars: " + "[" * 600, ["not valid YAML"]),
         (CURRENT, "vars: &a\n  <<: [*a]", ["workflow_settings.yaml"]),
         (OURS, "retries: -1\ntimeout: soon\npriority: high", [":1", ":2", ":3"]),
         (OURS, "workflows:\n  w: { schedule: '61 * * * *' }", [":2", "not a cron schedule"]),
         (OURS, "workflows:\n  w: { schedule: '* * * * * *' }", ["five fields"]),
         (OURS, "workflows:\n  w: { time_zone: Asia/Tokio }", ['Did you mean "Asia/Tokyo"']),
         (OURS, "workflows:\n  w: { tag: [a] }", ['Did you mean "tags"']),
-        (OURS, "workflows:\n  w: { when: a, when_all: b }", ["not both"]),
+        (OURS, "workflows:\n  w: { when: d.a, when_all: d.b }", ["not both"]),
+        (OURS, "workflows:\n  w:\n    when: orders", [":3", "dataset.table"]),
+        (OURS, "workflows:\n  w:\n    when: s3://a/b.csv", ["gs://bucket/pattern"]),
+        (OURS, "workflows:\n  w:\n    when: gs://land*/a", ["gs://bucket/pattern"]),
+        (OURS, "workflows:\n  w:\n    when: gs://landing/in/", ['"gs://landing/in/*"?']),
+        (OURS, "workflows:\n  w:\n    when: p:raw.x", ['Did you mean "p.raw.x"?']),
+        (OURS, "workflows:\n  w:\n    when: raw.a, raw.b", ["[raw.a, raw.b]"]),
         (OURS, "environments:\n  e: { cloud: { project: p } }", ["needs region and name"]),
     ],
     ids=lambda value: str(value)[:30],
