@@ -9,7 +9,9 @@ import time
 import duckdb
 import pytest
 
+from compiler.manifest import Target
 from runner.local.warehouse.database import FORMAT, Database
+from runner.metadata import MetadataPatch
 from runner.ports import JobMissing, JobOptions, JobRef, Refused
 
 JOB = JobRef("the_job", "p", "US")
@@ -142,6 +144,7 @@ def test_the_catalog_outlives_the_process(file, open_warehouse):
         CREATE TABLE d.t (day DATE, n INT64 DEFAULT 4) PARTITION BY day"""
     )
     first.query("DROP TABLE d.gone; CREATE VIEW d.v AS SELECT d.f(n) AS m FROM d.t")
+    first.patch(Target("p", "d", "t"), MetadataPatch(description="Last of all"))
     table = first.table("d.t")
     first.close()
     open_warehouse(file).close()

@@ -124,7 +124,7 @@ class CreateTable:
             raise Invalid("No column definitions in CREATE TABLE")
         if self.query is None:
             return entry, None
-        return entry, _coerced(*session.translate(self.query), entry.fields)
+        return entry, _coerced(*session.translate(self.query), entry)
 
     def _defined(self, session: Session) -> TableEntry:
         entry = storage.new_entry([column.column(session) for column in self.columns])
@@ -193,7 +193,8 @@ class _OneRow:
         return None
 
 
-def _coerced(sql: str, found: tuple[Field, ...], wanted: tuple[Field, ...]) -> str:
+def _coerced(sql: str, found: tuple[Field, ...], entry: TableEntry) -> str:
+    wanted = entry.fields
     if len(found) != len(wanted):
         raise Invalid(f"The table has {len(wanted)} columns, but its query has {len(found)}")
     row = tuple(Field(f"c{number}", type_) for number, (_, type_) in enumerate(found))
@@ -201,7 +202,8 @@ def _coerced(sql: str, found: tuple[Field, ...], wanted: tuple[Field, ...]) -> s
         dialect.translate_expression(dialect.parse_expression(name), _OneRow(row), type_).sql
         for (name, _), (_, type_) in zip(row, wanted, strict=True)
     )
-    return f"SELECT {', '.join(values)} FROM ({sql}) AS q({', '.join(name for name, _ in row)})"
+    items = storage.named(values, entry.table.columns)
+    return f"SELECT {items} FROM ({sql}) AS q({', '.join(name for name, _ in row)})"
 
 
 def set_default(session: Session, target: Target, entry: TableEntry, name: str, text: str) -> None:

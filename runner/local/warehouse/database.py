@@ -69,6 +69,8 @@ class Database:
         self.writers: dict[Key, Transaction] = {}
         self.written_at: dict[Key, int] = {}
         self.tick = 0
+        # Entries whose latest descriptions and labels will go out with the next commit.
+        self.unwritten: dict[Key, Entry | None] = {}
         self._idle: list[duckdb.DuckDBPyConnection] = []
         try:
             self._root = duckdb.connect(path or ":memory:", config=_SETTINGS)
@@ -105,6 +107,10 @@ class Database:
             else:
                 self.entries[_KEY.decode(key)] = _ENTRY.decode(value)
 
+    def advance(self) -> int:
+        self.tick += 1
+        return self.tick
+
     def outcome(self, job: str) -> JobOutcome | None:
         found = self.outcomes.get(job)
         return json.decode(found, type=JobOutcome) if found else None
@@ -136,8 +142,23 @@ class Database:
                 finally:
                     transaction.rollback()
 
+    def annotate(self, key: Key, old: Entry, new: Entry) -> bool:
+        """Spare a change of descriptions or labels its own commit, if nothing is in the way.
+
+        A kill may lose it, and the action's next run then makes it again.
+        """
+        with self.turn:
+            if key in self.writers or self.entries.get(key) is not old:
+                return False
+            self.entries, self.unwritten[key] = self.entries | {key: new}, new
+            return True
+
     def close(self) -> None:
-        self._root.close()
+        try:
+            if self.unwritten:
+                self.change(lambda _: None)
+        finally:
+            self._root.close()
 
 
 class Stop:
@@ -202,7 +223,7 @@ class Transaction:
         # How often it has set out to change something.
         self.writes = 0
         with self._database.turn:
-            connection.cursor.execute("BEGIN")
+            connection.cursor.begin()
             self._snapshot, self._began = self._database.entries, self._database.tick
         self.open = True
 
@@ -254,20 +275,21 @@ class Transaction:
         """Commit, and in the same stroke record how the job stands."""
         database, cursor = self._database, self._connection.cursor
         lasting = {k: e for k, e in self._changes.items() if not is_temporary(k.target)}
-        records: list[tuple[str, object, object]] = [("entry", *pair) for pair in lasting.items()]
+        with database.turn:
+            entries, database.unwritten = database.unwritten | lasting, {}
+            stamp = f"{database.advance()}, {time.time()}"
+        records: list[tuple[str, object, object]] = [("entry", *pair) for pair in entries.items()]
         if job:
             records.append(("job", job, outcome))
+        if rows := ", ".join(f"({stamp}, '{k}', {_text(n)}, {_text(v)})" for k, n, v in records):
+            cursor.execute(f"INSERT INTO sqlxflow.journal VALUES {rows}")
         with database.turn:
-            database.tick += 1
-            stamp = f"{database.tick}, {time.time()}"
-            rows = ", ".join(f"({stamp}, '{k}', {_text(n)}, {_text(v)})" for k, n, v in records)
-            journal = f"INSERT INTO sqlxflow.journal VALUES {rows};" if rows else ""
-            cursor.execute(f"{journal} COMMIT")
+            cursor.commit()
             if lasting:
                 database.entries = _changed(database.entries, lasting)
             if job:
                 database.outcomes[job] = json.encode(outcome).decode()
-            database.written_at |= dict.fromkeys(self._claims, database.tick)
+            database.written_at |= dict.fromkeys(self._claims, database.advance())
             self._end()
         passing = {key: entry for key, entry in self._changes.items() if key not in lasting}
         self._connection.temporary = _changed(self._connection.temporary, passing)
@@ -276,7 +298,7 @@ class Transaction:
         if self.open:
             # A commit that failed has rolled back already.
             with suppress(duckdb.Error):
-                self._connection.cursor.execute("ROLLBACK")
+                self._connection.cursor.rollback()
             self._end()
 
     def _end(self) -> None:

@@ -9,13 +9,15 @@ from compiler.manifest import ColumnDoc, Target
 from runner.local.warehouse import storage
 from runner.local.warehouse.database import Transaction
 from runner.local.warehouse.dialect import quote
-from runner.local.warehouse.entries import Key, column_named, held_as
+from runner.local.warehouse.entries import Key, TableEntry, column_named, held_as
 from runner.metadata import Column, MetadataPatch
 
 
-def apply(transaction: Transaction, target: Target, patch: MetadataPatch) -> None:
-    if not (old := transaction.table(target)):
-        return
+def only_annotates(patch: MetadataPatch) -> bool:
+    return not patch.new_fields and patch.require_partition_filter is None
+
+
+def patched(old: TableEntry, patch: MetadataPatch) -> TableEntry:
     columns = old.table.columns
     for path, field in patch.new_fields:
         if not path:
@@ -26,9 +28,12 @@ def apply(transaction: Transaction, target: Target, patch: MetadataPatch) -> Non
     options = ("description", "partition_expiration_days", "require_partition_filter")
     given = {name: value for name in options if (value := getattr(patch, name)) is not None}
     table = replace(old.table, columns=columns, labels=old.table.labels | patch.labels, **given)
-    if table == old.table:
+    return replace(old, table=table)
+
+
+def apply(transaction: Transaction, target: Target, patch: MetadataPatch) -> None:
+    if not (old := transaction.table(target)) or (new := patched(old, patch)) == old:
         return
-    new = replace(old, table=table)
     transaction.put(Key("table", target), new)
     types = dict(old.fields)
     for name, type_ in new.fields:

@@ -73,6 +73,12 @@ class DuckWarehouse:
             self._change(lambda transaction: transaction.put(key, Dataset()))
 
     def patch(self, target: Target, patch: MetadataPatch) -> None:
+        key = Key("table", target)
+        old = self._database.entries.get(key)
+        if isinstance(old, TableEntry) and patches.only_annotates(patch):
+            new = patches.patched(old, patch)
+            if new == old or self._database.annotate(key, old, new):
+                return
         self._change(lambda transaction: patches.apply(transaction, target, patch))
 
     def submit(self, job: JobRef, sql: str, options: JobOptions) -> None:

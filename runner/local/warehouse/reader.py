@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
 from sqlglot import exp
@@ -29,6 +29,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _DEPTH = {"(": 1, "[": 1, "CASE": 1, ")": -1, "]": -1, "END": -1}
+# A view is parsed when it is made, and again by each of its readers.
+parse_query = lru_cache(maxsize=256)(dialect.parse)
 
 
 class Token(NamedTuple):
@@ -181,7 +183,7 @@ class Reader:
         return self._code("an expression", dialect.parse_expression, stops)
 
     def query(self, *stops: str) -> Code:
-        return self._code("a query", dialect.parse, stops)
+        return self._code("a query", parse_query, stops)
 
     def _code(self, what: str, parse: Callable[[str], exp.Expr], stops: tuple[str, ...]) -> Code:
         line = self.next.line

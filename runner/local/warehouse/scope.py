@@ -1,6 +1,5 @@
 """Answers the dialect's questions about the names in one statement."""
 
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from sqlglot import exp
@@ -13,14 +12,13 @@ from runner.local.warehouse.dialect.types import INT64
 from runner.local.warehouse.entries import Key, Routine, TableEntry, held_as
 from runner.local.warehouse.functions import stored_function
 from runner.local.warehouse.partition_filter import Need
-from runner.local.warehouse.reader import Path
+from runner.local.warehouse.reader import Path, parse_query
 from runner.ports import Refused
 
 if TYPE_CHECKING:
     from runner.local.warehouse.session import Session
 
 ROW_ID = Field("_sqlxflow_row", INT64)
-_parse_view = lru_cache(maxsize=256)(dialect.parse)
 
 
 class View(NamedTuple):
@@ -71,7 +69,7 @@ class Scope:
             raise Invalid(f"View {target} reads itself")
         self._inside[target] = []
         try:
-            sql, fields = dialect.translate(_parse_view(query), self)
+            sql, fields = dialect.translate(parse_query(query), self)
         finally:
             needs = self._inside.pop(target)
         if not names:

@@ -5,7 +5,7 @@ NUMERIC(p, s) and STRING(n) keep to their sizes.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from compiler.manifest import Target
 from runner.local.warehouse.database import Transaction
@@ -19,7 +19,7 @@ def new_entry(columns: Sequence[Column]) -> TableEntry:
 
 
 def create(transaction: Transaction, target: Target, entry: TableEntry, query: str | None) -> None:
-    """Make or replace a table. The query's columns have the entry's types, in order."""
+    """Make or replace a table. The query's columns are the entry's."""
     transaction.put(Key("table", target), entry)
     head = f"CREATE OR REPLACE {'TEMP ' * is_temporary(target)}TABLE {held_as(target)}"
     if query is None:
@@ -35,19 +35,20 @@ def drop(transaction: Transaction, target: Target) -> None:
 
 
 def as_stored(query: str, columns: Sequence[Column], limits: dict[str, tuple[int, ...]]) -> str:
-    names = [quote(column.name) for column in columns]
-    values = [_stored_column(column, limits) for column in columns]
-    items = (n if v == n else f"{v} AS {n}" for v, n in zip(values, names, strict=True))
-    return f"SELECT {', '.join(items)} FROM ({query}) AS stored({', '.join(names)})"
+    items = ", ".join(f"{sql} AS {name}" for name, sql in _rewritten(columns, limits).items())
+    return f"SELECT * REPLACE ({items}) FROM ({query})" if items else query
+
+
+def named(values: Iterable[str], columns: Sequence[Column]) -> str:
+    """Return a select list that gives the values the columns' names."""
+    return ", ".join(f"{v} AS {quote(c.name)}" for v, c in zip(values, columns, strict=True))
 
 
 def conform(transaction: Transaction, target: Target, entry: TableEntry) -> None:
     """Apply the rules to a table that DML has just changed."""
-    values = {quote(c.name): _stored_column(c, entry.limits) for c in entry.table.columns}
-    for name, value in values.items():
-        if value != name:
-            differs = f"{name} IS DISTINCT FROM {value}"
-            transaction.fetch(f"UPDATE {held_as(target)} SET {name} = {value} WHERE {differs}")
+    for name, value in _rewritten(entry.table.columns, entry.limits).items():
+        differs = f"{name} IS DISTINCT FROM {value}"
+        transaction.fetch(f"UPDATE {held_as(target)} SET {name} = {value} WHERE {differs}")
 
 
 def reshaped(
@@ -74,6 +75,11 @@ def reshaped(
 def _struct(original: str, fields: dict[str, str]) -> str:
     packed = ", ".join(f"{quote(name)} := {value}" for name, value in fields.items())
     return f"CASE WHEN {original} IS NOT NULL THEN struct_pack({packed}) END"
+
+
+def _rewritten(columns: Sequence[Column], limits: dict[str, tuple[int, ...]]) -> dict[str, str]:
+    values = {quote(column.name): _stored_column(column, limits) for column in columns}
+    return {name: value for name, value in values.items() if value != name}
 
 
 def _stored_column(column: Column, limits: dict[str, tuple[int, ...]]) -> str:

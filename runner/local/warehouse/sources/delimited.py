@@ -10,6 +10,7 @@ from runner.local.warehouse.dialect.types import STRING
 from runner.local.warehouse.entries import column_named
 from runner.local.warehouse.sources import spellings
 from runner.local.warehouse.sources.schema_file import Loaded, Schema, check_known
+from runner.local.warehouse.storage import named
 from runner.metadata import Column
 
 CELLS = "sqlxflow_cells"
@@ -40,7 +41,7 @@ def read(transaction: Transaction, source: str, schema: Schema | None) -> Loaded
     schema = schema or columns_of(fields)
     if absent := [column.name for column in schema if column.name.lower() not in values]:
         raise Invalid(f"its header lacks {', '.join(absent)}, which the schema file has")
-    items = ", ".join(values[column.name.lower()] for column in schema)
+    items = named((values[column.name.lower()] for column in schema), schema)
     return Loaded(f"SELECT {items} FROM {CELLS}", schema, tuple(notices))
 
 

@@ -14,7 +14,7 @@ from runner.local.warehouse.dialect import Field, Invalid, Type, from_column, qu
 from runner.local.warehouse.dialect.types import DATETIME, JSON, STRING, TIMESTAMP
 from runner.local.warehouse.sources import delimited, spellings
 from runner.local.warehouse.sources.schema_file import Loaded, Schema, check_known
-from runner.local.warehouse.storage import reshaped
+from runner.local.warehouse.storage import named, reshaped
 from runner.metadata import Column
 
 _JSON = (
@@ -28,9 +28,8 @@ def read(transaction: Transaction, file: Path, schema: Schema | None) -> Loaded:
     if file.stat().st_size == 0:
         if schema is None:
             raise Invalid("the file is empty, and no schema file gives its columns")
-        return Loaded(
-            f"SELECT {', '.join(_converted(c, None) for c in schema)} WHERE FALSE", schema
-        )
+        items = named((_converted(column, None) for column in schema), schema)
+        return Loaded(f"SELECT {items} WHERE FALSE", schema)
     kind = file.suffixes[0].lower()
     if kind in (".csv", ".tsv"):
         return delimited.read(transaction, source, schema)
@@ -60,7 +59,7 @@ def _json(transaction: Transaction, source: str, schema: Schema | None) -> Loade
     keys = {name.lower(): name for name, _ in found}
     raw = {c.name: _as_text(from_column(c).type) for c in schema}
     types = ", ".join(f"{text(keys.get(n.lower(), n))}: {text(t.duckdb)}" for n, t in raw.items())
-    items = ", ".join(_converted(column, raw[column.name]) for column in schema)
+    items = named((_converted(column, raw[column.name]) for column in schema), schema)
     return Loaded(
         f"SELECT {items} FROM read_json({source}, records = true, columns = {{{types}}})", schema
     )
@@ -78,10 +77,11 @@ def _parquet(transaction: Transaction, source: str, schema: Schema | None) -> Lo
             )
     schema = schema or columns_of([Field(name, _loaded(held)) for name, held in found])
     types = {name.lower(): dialect.from_duckdb(held) for name, held in found}
-    items = ", ".join(
+    casts = (
         f"CAST({_converted(c, types.get(c.name.lower()))} AS {from_column(c).type.duckdb})"
         for c in schema
     )
+    items = named(casts, schema)
     return Loaded(f"SELECT {items} FROM {table}", schema)
 
 
