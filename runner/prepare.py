@@ -1,19 +1,19 @@
 """Look at the warehouse, then have `runner.sql` write the script that fits what is there."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from compiler.errors import Diagnostic
 from compiler.manifest import Action, Check, Manifest, Sql
 from runner.metadata import Table
-from runner.ports import Refused, Warehouse
+from runner.ports import JobOptions, Refused, Warehouse
 from runner.sql import create, incremental, options, partitions
 from runner.sql.assertions import assertion
 from runner.sql.columns import Columns
 from runner.sql.draft import Draft, after_setup, joined
-from runner.sql.repeats import may_redefine
+from runner.sql.repeats import redefined
 from runner.sql.script import Script
-from runner.sql.statements import Unrunnable
+from runner.sql.statements import Unrunnable, table_key
 
 __all__ = ["Unrunnable", "dry_run", "located", "prepare"]
 
@@ -89,27 +89,30 @@ def _draft(
 
 def _update(draft: Draft, table: Table, warehouse: Warehouse) -> None:
     # Such operations run only with the script, so the columns seen before it may be out of date.
-    doubtful = may_redefine(draft.before)
+    doubtful = redefined(draft.before)
     columns = None
     if draft.action.on_schema_change != "IGNORE":
-        columns = _query_columns(draft, warehouse, doubtful)
+        columns = _query_columns(draft, warehouse, bool(doubtful))
+        if used := doubtful.intersection(map(table_key, draft.query.tokens)):
+            draft.notices.append(
+                f"onSchemaChange sees {', '.join(sorted(used))} as it was before pre_operations "
+                "ran, so a change there takes effect one run late."
+            )
     elif not doubtful and any(column.fields for column in table.columns):
         # This only spares rebuilding structs that fit as they are, so it is worth no real query.
-        with suppress(Refused):
-            columns = warehouse.describe_query(_no_rows(draft).text)
-    incremental.update(draft, table, columns, by_name=doubtful)
+        columns = _plain_columns(draft, warehouse)
+    incremental.update(draft, table, columns, by_name=bool(doubtful))
 
 
 def _query_columns(draft: Draft, warehouse: Warehouse, doubtful: bool) -> Columns:
-    probe = _no_rows(draft)
-    if setup := draft.setup:
-        # Describing one statement is free, while a script has to be run.
-        with suppress(Refused):
-            return warehouse.describe_query(probe.text)
-        probe = after_setup(setup, probe)
+    setup = draft.setup
+    # Describing one statement is free, while a script has to be run.
+    if setup and (columns := _plain_columns(draft, warehouse)):
+        return columns
+    probe = after_setup(setup, _no_rows(draft))
     try:
         with located(probe, draft.action.file):
-            return warehouse.describe_query(probe.text)
+            return warehouse.describe_query(probe.text, _limits(draft))
     except Unrunnable as error:
         if not doubtful:
             raise
@@ -118,6 +121,22 @@ def _query_columns(draft: Draft, warehouse: Warehouse, doubtful: bool) -> Column
             "permanent. If the query needs such a thing, make it TEMP or an action of its own."
         )
         raise draft.refusal(f"{error.diagnostic.message}\n{hint}", error.diagnostic.line) from error
+
+
+def _plain_columns(draft: Draft, warehouse: Warehouse) -> Columns | None:
+    """Return the query's columns if it is valid without its pre-operations."""
+    try:
+        return warehouse.describe_query(_no_rows(draft).text, _limits(draft))
+    except Refused:
+        return None
+
+
+def _limits(draft: Draft) -> JobOptions:
+    return JobOptions(
+        labels={"sqlxflow_action": draft.action.target.name},
+        timeout_seconds=draft.settings.timeout_seconds,
+        max_bytes_billed=draft.settings.max_bytes_billed,
+    )
 
 
 def _no_rows(draft: Draft) -> Sql:

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from compiler.errors import Diagnostic
 from compiler.manifest import Manifest, Sql, UnitTest
 from runner.ports import Warehouse
@@ -36,7 +38,7 @@ def run_unit_test(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> U
         actual = _rows(warehouse, setup, test.query, action.file)
         expected = _rows(warehouse, [], test.expected, test.file)
     except Unrunnable as error:
-        return UnitTestResult(test.name, False, error.diagnostic)
+        return UnitTestResult(test.name, False, _with_source_line(error.diagnostic, manifest))
     if actual and expected and _columns(actual) != _columns(expected):
         text = f"It expects the columns {_columns(expected)}; the query has {_columns(actual)}."
         return UnitTestResult(test.name, False, _fault(test, text))
@@ -46,6 +48,11 @@ def run_unit_test(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> U
 
 def _fault(test: UnitTest, message: str) -> Diagnostic:
     return Diagnostic(message, test.file, test.line)
+
+
+def _with_source_line(fault: Diagnostic, manifest: Manifest) -> Diagnostic:
+    lines = manifest.sources.get(fault.file, "").split("\n")[fault.line - 1 : fault.line]
+    return replace(fault, source_line="".join(lines).rstrip())
 
 
 def _setup(pre_operations: list[Statement]) -> list[Statement]:

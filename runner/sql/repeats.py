@@ -57,7 +57,10 @@ class History:
             return step.verb in _READING or step.verb in _SCRIPTING
         if step.verb == "CREATE" and {"TEMP", "TEMPORARY"} & set(step.head):
             self._temporary.add(step.target)
-        return step.target in self._temporary or step.target.startswith("_session.")
+            return True
+        # A dataset or an index may have the name of a temporary table.
+        on_table = step.verb not in ("CREATE", "DROP", "ALTER") or "TABLE" in step.head
+        return on_table and (step.target in self._temporary or step.target.startswith("_session."))
 
     def repeatable(self, step: Step) -> bool:
         """Take in the script's next step, and tell whether it may commit twice."""
@@ -89,25 +92,27 @@ def temporary(statements: Iterable[Statement]) -> list[Statement]:
         for statement in statements
         if all([history.changes_nothing(step) for step in statement.steps])  # noqa: C419
         and statement.closed
-        and not _only_reads(statement)
+        and _sets_up(statement)
         and not _defines_procedure(statement)
     ]
 
 
-def may_redefine(statements: Iterable[Statement]) -> bool:
-    """Tell whether these could change the columns or the functions that a query finds."""
+def redefined(statements: Iterable[Statement]) -> set[str]:
+    """Return the lasting things that these define or alter, and the procedures that they call."""
     history = History()
-    return any(
-        not history.changes_nothing(step)
-        and step.verb in ("CREATE", "ALTER", "LOAD", "CALL", "EXECUTE")
+    return {
+        step.target
         for statement in statements
         for step in statement.steps
-    )
+        if not history.changes_nothing(step)
+        and step.verb in ("CREATE", "ALTER", "LOAD", "CALL", "EXECUTE")
+    }
 
 
-def _only_reads(statement: Statement) -> bool:
-    """A guard that raises is left to the real run, where the other operations precede it."""
-    return not any(step.verb in ("DECLARE", "SET", *_WRITING) for step in statement.steps)
+def _sets_up(statement: Statement) -> bool:
+    """A guard that ends the script is left to the real run."""
+    verbs = {step.verb for step in statement.steps}
+    return bool(verbs & {"DECLARE", "SET", *_WRITING}) and "RETURN" not in verbs
 
 
 def _defines_procedure(statement: Statement) -> bool:

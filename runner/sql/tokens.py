@@ -17,6 +17,14 @@ RESERVED = frozenset(
     UNBOUNDED UNION UNNEST USING WHEN WHERE WINDOW WITH WITHIN
     """.split()  # noqa: SIM905
 )
+# BigQuery takes these bare too, but the local warehouse's parser does not.
+_NEEDS_QUOTES = RESERVED | frozenset(
+    """
+    ALTER CONSTRAINT CURRENT_DATE CURRENT_DATETIME CURRENT_TIME CURRENT_TIMESTAMP CURRENT_USER DROP
+    GLOB ILIKE INSERT NOTNULL PARTITIONED_BY REGEXP RETURNING REVOKE RLIKE ROLLBACK UNCACHE UNIQUE
+    XOR
+    """.split()  # noqa: SIM905
+)
 
 _NAME = r"(?:[^\W\d]\w*|`(?:[^`\\\n]|\\.)*`)"
 _TOKEN = re.compile(
@@ -95,7 +103,7 @@ def quoted(*path: str) -> str:
     """Write a column or a field, in backticks only where it needs them."""
     return ".".join(
         name
-        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.upper() not in RESERVED
+        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name.upper() not in _NEEDS_QUOTES
         else identifier(name)
         for name in path
     )

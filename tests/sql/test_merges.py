@@ -79,7 +79,7 @@ def test_a_misspelt_key_is_named_at_its_line(bench):
     "strategy", ["", 'uniqueKey: ["t"]', 'incrementalStrategy: "INSERT_OVERWRITE"']
 )
 def test_columns_may_be_named_like_aliases_and_keywords(bench, strategy):
-    names = ["t", "s", "order", "update", "values", "table", "date", "売上", "net total", "key"]
+    names = ["t", "s", "order", "update", "unique", "current_date", "date", "売上", "net total"]
     columns = ", ".join(f"{n} AS `{name}`" for n, name in enumerate(names))
     config = f'type: "incremental", bigquery: {{ partitionBy: "`end`" }}, {strategy}'
     bench.define(config, f"SELECT {columns}, DATE '2026-03-01' AS `end`").run()

@@ -141,6 +141,7 @@ def test_columns_are_read_with_temporary_operations_and_no_others(load, bench):
     before = """pre_operations {
       DECLARE base INT64;
       IF TRUE THEN SET base = 4; END IF;
+      IF base < 0 THEN SET base = 0; RETURN; END IF;
       INSERT INTO d.log VALUES (1);
       CREATE TEMP FUNCTION next(x INT64) AS (x + 1);
       CREATE TEMP TABLE words AS SELECT 'w' AS word;
@@ -157,6 +158,20 @@ def test_structs_match_by_name_when_an_operation_redefines_the_source(bench):
     bench.define('type: "incremental"', body("1 AS a, 2 AS b")).run()
     bench.define('type: "incremental"', body("4 AS b, 3 AS a")).run()
     assert bench.rows() == [({"a": 1, "b": 2},), ({"a": 3, "b": 4},)]
+
+
+def test_reading_the_columns_spares_a_dataset_named_like_a_temporary_table(bench):
+    config = 'type: "incremental", onSchemaChange: "EXTEND"'
+    bench.define(config, "SELECT 1 AS n").run()
+    before = "CREATE TEMP TABLE checks AS SELECT 1 AS n; DROP SCHEMA checks"
+    bench.define(config, f"pre_operations {{ {before} }} SELECT n FROM checks").script()
+    assert bench.sql("CREATE TABLE checks.x AS SELECT 1 AS n; SELECT n FROM checks.x") == [(1,)]
+
+
+def test_a_source_that_an_operation_redefines_is_noticed(bench):
+    body = "pre_operations { CREATE OR REPLACE TABLE d.x AS SELECT 1 AS n } SELECT * FROM d.x"
+    bench.define('type: "incremental", onSchemaChange: "EXTEND"', body).run()
+    assert "d.x as it was before pre_operations" in bench.run().notices[0]
 
 
 def test_a_query_that_needs_a_permanent_operation_is_told_why_it_cannot_be_read(bench):

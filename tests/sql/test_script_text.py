@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 
-from runner.prepare import Unrunnable
 from runner.ports import Refused
+from runner.prepare import Unrunnable
 
 
 def test_a_table_is_the_statement_that_a_person_would_write(bench):

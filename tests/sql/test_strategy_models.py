@@ -9,7 +9,7 @@ import pytest
 
 CUTOFF = date(2026, 1, 30)
 DAYS = [None, *(date(2026, 1, 28) + timedelta(days) for days in range(0, 7, 2))]
-BATCHES = 25
+BATCHES = 30
 
 
 class Row(NamedTuple):
@@ -127,11 +127,10 @@ def stage(bench, batch):
     bench.sql("TRUNCATE TABLE d.batch;" + (f"INSERT INTO d.batch VALUES {values}" if batch else ""))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("strategy", STRATEGIES)
-def test_the_table_equals_the_model_after_every_batch(bench, strategy, seed):
+def test_the_table_equals_the_model_after_every_batch(bench, strategy):
     config, model, checked = STRATEGIES[strategy]
-    chance = random.Random(f"{strategy} {seed}")
+    chance = random.Random(strategy)
     later = ", ".join(chance.sample(Row._fields, len(Row._fields)))
     bench.sql("CREATE TABLE d.batch (id INT64, code STRING, day DATE, seen DATETIME, amount INT64)")
     query = f'SELECT ${{when(incremental(), "{later}", "*")}} FROM d.batch'

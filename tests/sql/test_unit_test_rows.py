@@ -54,7 +54,9 @@ def test_other_columns_are_named(verdict):
 
 
 def test_an_error_names_the_file_and_line_that_hold_it(verdict):
-    assert str(verdict("SELECT nowhere", "SELECT 1").fault).startswith("definitions/t.sqlx:2:")
+    fault = verdict("SELECT nowhere", "SELECT 1").fault
+    assert (fault.file, fault.line) == ("definitions/t.sqlx", 2)
+    assert fault.source_line.startswith("SELECT nowhere")
     assert str(verdict("SELECT n", "SELECT\nnowhere").fault).startswith(
         "definitions/t_test.sqlx:4:"
     )
