@@ -27,7 +27,7 @@ from runner.local.warehouse.dialect.types import NUMBERS
 from runner.local.warehouse.dropping import check_kind
 from runner.local.warehouse.entries import Key, TableEntry, column_named, held_as
 from runner.local.warehouse.functions import read_object
-from runner.local.warehouse.reader import Path, Reader
+from runner.local.warehouse.reader import NamePath, Reader
 from runner.local.warehouse.session import Session
 from runner.metadata import Column
 
@@ -152,7 +152,7 @@ Change = Callable[[Alteration], None]
 class Alter:
     kind: str
     if_exists: bool
-    path: Path
+    path: NamePath
     changes: list[Change]
 
     def run(self, session: Session) -> None:

@@ -23,7 +23,7 @@ from runner.local.warehouse.columns import (
 from runner.local.warehouse.dialect import Field, Invalid, Relation, Unsupported, quote
 from runner.local.warehouse.entries import SESSION, Dataset, Key, TableEntry, held_as, is_temporary
 from runner.local.warehouse.functions import Head
-from runner.local.warehouse.reader import Code, Path, Reader
+from runner.local.warehouse.reader import Code, NamePath, Reader
 from runner.local.warehouse.scope import Scope
 from runner.local.warehouse.session import Session
 from runner.metadata import Table
@@ -54,7 +54,7 @@ class CreateTable:
     columns: list[ColumnDefinition] = field(default_factory=list)
     constraints: dict[str, str] = field(default_factory=dict)
     # LIKE, COPY or CLONE, and of which table.
-    model: tuple[str, Path] | None = None
+    model: tuple[str, NamePath] | None = None
     partition_by: Code | None = None
     cluster_by: list[str] = field(default_factory=list)
     options: Options = field(default_factory=dict)

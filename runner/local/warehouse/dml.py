@@ -9,7 +9,7 @@ from runner.local.warehouse import dialect, storage
 from runner.local.warehouse.dialect import Field, Invalid
 from runner.local.warehouse.dialect.types import INT64
 from runner.local.warehouse.entries import Key, TableEntry, held_as
-from runner.local.warehouse.reader import Code, Path
+from runner.local.warehouse.reader import Code, NamePath
 from runner.local.warehouse.scope import ROW_ID, Scope, table_path
 from runner.local.warehouse.session import Session
 from runner.metadata import Column
@@ -73,7 +73,7 @@ class Change:
 
 @dataclass
 class Truncate:
-    path: Path
+    path: NamePath
 
     def run(self, session: Session) -> None:
         target = session.resolve(self.path)

@@ -7,7 +7,7 @@ from runner.local.warehouse.creating import KINDS
 from runner.local.warehouse.dialect import Invalid
 from runner.local.warehouse.entries import SESSION, Key, dataset_key
 from runner.local.warehouse.functions import read_object
-from runner.local.warehouse.reader import Path, Reader
+from runner.local.warehouse.reader import NamePath, Reader
 from runner.local.warehouse.session import Session
 
 
@@ -15,7 +15,7 @@ from runner.local.warehouse.session import Session
 class Drop:
     kind: str
     if_exists: bool
-    path: Path
+    path: NamePath
     cascade: bool
 
     def run(self, session: Session) -> None:

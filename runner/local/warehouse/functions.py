@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from runner.local.warehouse.columns import read_options, read_type
 from runner.local.warehouse.dialect import Function, Invalid, Type, Unsupported
-from runner.local.warehouse.reader import Path, Reader
+from runner.local.warehouse.reader import NamePath, Reader
 
 FUNCTIONS = ("TABLE FUNCTION", "AGGREGATE FUNCTION", "FUNCTION")
 OBJECTS = (
@@ -22,7 +22,7 @@ OBJECTS = (
 @dataclass
 class Head:
     kind: str
-    path: Path
+    path: NamePath
     replace: bool
     temporary: bool
     if_absent: bool

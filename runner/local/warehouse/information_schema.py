@@ -16,7 +16,7 @@ from runner.local.warehouse.dialect import (
 )
 from runner.local.warehouse.dialect.types import INT64, STRING, TIMESTAMP
 from runner.local.warehouse.entries import TableEntry, held_as
-from runner.local.warehouse.reader import Path
+from runner.local.warehouse.reader import NamePath
 from runner.metadata import Column
 
 if TYPE_CHECKING:
@@ -32,11 +32,11 @@ _TYPES = {
 _PARTITION_FORMATS = {"HOUR": "%Y%m%d%H", "DAY": "%Y%m%d", "MONTH": "%Y%m", "YEAR": "%Y"}
 
 
-def names_a_view(path: Path) -> bool:
+def names_a_view(path: NamePath) -> bool:
     return path[-1] == "__TABLES__" or "INFORMATION_SCHEMA" in (part.upper() for part in path[:-1])
 
 
-def relation(session: "Session", path: Path) -> Relation:
+def relation(session: "Session", path: NamePath) -> Relation:
     view = path[-1].upper()
     place = path[:-1] if view == "__TABLES__" else path[:-2]
     if view == "SCHEMATA":
@@ -75,7 +75,7 @@ def _relation(names: str, rows: Rows) -> Relation:
     )
 
 
-def _datasets(session: "Session", place: Path) -> Iterator[tuple[str, str]]:
+def _datasets(session: "Session", place: NamePath) -> Iterator[tuple[str, str]]:
     project = ".".join(p for p in place if not p.lower().startswith("region-")) or session.project
     made = {
         k.target.schema for k in session.transaction.permanent() if k.target.database == project
@@ -115,7 +115,7 @@ def _columns(session: "Session", target: Target, entry: TableEntry) -> Rows:
 
 
 def _field_paths(session: "Session", target: Target, entry: TableEntry) -> Rows:
-    def walk(path: Path, column: Column) -> Rows:
+    def walk(path: NamePath, column: Column) -> Rows:
         yield path[0], ".".join(path), _data_type(column, entry), column.description or None
         for field in column.fields:
             yield from walk((*path, field.name), field)

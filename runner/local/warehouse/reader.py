@@ -13,7 +13,7 @@ from runner.local.warehouse.dialect import Invalid
 from runner.ports import Refused
 
 T = TypeVar("T")
-Path = tuple[str, ...]
+NamePath = tuple[str, ...]
 
 _TOKEN = re.compile(
     r"""
@@ -135,7 +135,7 @@ class Reader:
             raise self.expected("a name")
         return self.advance().text.strip("`")
 
-    def path(self) -> Path:
+    def path(self) -> NamePath:
         text = self.name()
         while mark := self.take(".", "-", ":"):
             text += mark + self.name()

@@ -12,7 +12,7 @@ from runner.local.warehouse.dialect.types import INT64
 from runner.local.warehouse.entries import Key, Routine, TableEntry, held_as
 from runner.local.warehouse.functions import stored_function
 from runner.local.warehouse.partition_filter import Need
-from runner.local.warehouse.reader import Path, parse_query
+from runner.local.warehouse.reader import NamePath, parse_query
 from runner.ports import Refused
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class View(NamedTuple):
     needs: list[Need]
 
 
-def table_path(node: exp.Table) -> Path:
+def table_path(node: exp.Table) -> NamePath:
     return tuple(".".join(part.name for part in node.parts).split("."))
 
 
@@ -83,7 +83,7 @@ class Scope:
             [need._replace(names={renamed.get(n, n) for n in need.names}) for need in needs],
         )
 
-    def _routine(self, path: Path) -> object:
+    def _routine(self, path: NamePath) -> object:
         return self._session.transaction.get(Key("routine", self._session.qualify(path)))
 
     def _pass_on(self, need: Need | None) -> None:
@@ -92,7 +92,7 @@ class Scope:
         if need:
             next(reversed(self._inside.values())).append(need)
 
-    def _relation(self, path: Path) -> View:
+    def _relation(self, path: NamePath) -> View:
         session = self._session
         if information_schema.names_a_view(path):
             return View(information_schema.relation(session, path), [])

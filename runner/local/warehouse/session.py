@@ -12,7 +12,7 @@ from runner.local.warehouse.database import Transaction
 from runner.local.warehouse.dialect import Function, Invalid, Translation, Type, Unsupported, Value
 from runner.local.warehouse.dialect.types import INT64, STRING, TIMESTAMP
 from runner.local.warehouse.entries import SESSION, Key, TableEntry, is_temporary
-from runner.local.warehouse.reader import Code, Path
+from runner.local.warehouse.reader import Code, NamePath
 from runner.local.warehouse.scope import Scope
 from runner.local.warehouse.sources import Sources
 from runner.local.warehouse.steps import Steps
@@ -61,13 +61,13 @@ class Session:
             raise Unsupported(f"SET {name}")
         self.system[name] = value, STRING
 
-    def dataset(self, path: Path) -> Target:
+    def dataset(self, path: NamePath) -> Target:
         project = ".".join(path[:-1]) or self.system["@@dataset_project_id"][0] or self.project
         if not re.fullmatch(r"\w+", path[-1]):
             raise Invalid(f'Invalid dataset ID "{path[-1]}": use letters, digits and underscores')
         return Target(project, path[-1], "")
 
-    def qualify(self, path: Path, what: str = "Table") -> Target:
+    def qualify(self, path: NamePath, what: str = "Table") -> Target:
         """Return the permanent object that a path names."""
         parents = path[:-1] or (self.system["@@dataset_id"][0],)
         if parents[0] is None:
@@ -77,7 +77,7 @@ class Session:
         dataset = self.dataset(parents)
         return Target(dataset.database, dataset.schema, path[-1])
 
-    def resolve(self, path: Path) -> Target:
+    def resolve(self, path: NamePath) -> Target:
         """Return the table that a path names, which may be a temporary one."""
         temporary = Target("", SESSION, path[-1])
         if path[:-1] == (SESSION,) or (len(path) == 1 and self.transaction.table(temporary)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from runner.local.warehouse.columns import ColumnDefinition
 from runner.local.warehouse.dialect import Unsupported
-from runner.local.warehouse.reader import Code, Path
+from runner.local.warehouse.reader import Code, NamePath
 from runner.local.warehouse.session import Command, Session
 
 
@@ -94,7 +94,7 @@ class Execute:
 
 @dataclass
 class Call:
-    path: Path
+    path: NamePath
     arguments: list[Code]
 
 
