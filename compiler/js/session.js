@@ -2,7 +2,7 @@
 
 const { Assertion, Declaration, Operation, Table } = require("./actions");
 const { Catalog, written } = require("./catalog");
-const { TABLES, TYPES } = require("./config");
+const { TYPES } = require("./config");
 const { referenceOf } = require("./context");
 const path = require("./path");
 const { Refusal, caller, problemOf } = require("./problems");
