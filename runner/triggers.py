@@ -44,7 +44,7 @@ def start(runtime: Runtime, message: Start, delivery: Delivery) -> Reply:
     name, workflow = message.workflow, find_workflow(manifest, message.workflow)
     request = replace(
         request,
-        run=f"{name}-{request.run}",
+        run=f"{_as_id(name, 60)}-{request.run}",
         trigger=f"{name}, started by hand",
         workflow=name,
         selection=workflow_selection(workflow, message),
@@ -61,7 +61,8 @@ def tick(runtime: Runtime, message: Tick, delivery: Delivery) -> Reply:
     if not schedule:
         raise Rejected(f'The workflow "{name}" has no schedule. A "start" message can start it.')
     due = _last_tick(schedule, message.time_zone or workflow.time_zone, delivery.published_at)
-    request = _request(name, workflow, f"{name}-{stamp(due)}", f"schedule of {name}", due)
+    run_id = f"{_as_id(name, 60)}-{stamp(due)}"
+    request = _request(name, workflow, run_id, f"schedule of {name}", due)
     return _signal(runtime, workflow, request, ("tick", due))
 
 
@@ -131,10 +132,14 @@ def _signal(
 def _run_id(given: str, delivery: Delivery) -> str:
     if not given:
         return f"{stamp(delivery.published_at)}-{digest(delivery.message_id, length=8)}"
+    return _as_id(given, 80)
+
+
+def _as_id(text: str, longest: int) -> str:
     # Lower case only, because a laptop's file system may not tell cases apart.
-    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", given) and given != "last":
-        return given
-    return f"{slug(given)}-{digest(given)}"
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", text) and len(text) <= longest and text != "last":
+        return text
+    return f"{slug(text)}-{digest(text)}"
 
 
 def _checked_vars(manifest: Manifest, message: Start) -> dict[str, str]:

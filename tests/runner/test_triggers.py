@@ -37,6 +37,16 @@ def test_a_tick_is_named_by_its_schedule_in_utc(bench, seconds_late):
     assert len(bench.jobs) == 3
 
 
+@pytest.mark.parametrize("name", ["daily sales.v2", "夜間", "../x", "Daily", "w" * 300])
+def test_any_name_of_a_workflow_or_a_start_gives_a_run(bench, name):
+    settings = {"workflows": {name: {"schedule": "0 3 * * *", "when": ["raw.orders"]}}}
+    bench.release({"sqlxflow.yaml": json.dumps(settings)})
+    bench.send({"type": "tick", "workflow": name})
+    bench.send({"type": "start", "workflow": name, "id": name})
+    bench.send({"type": "arrived", "table": "raw.orders", "id": name})
+    assert [run.status for run in bench.runs] == ["succeeded"] * 3
+
+
 def test_the_schedule_in_a_tick_wins_over_the_manifests(bench):
     workflow(bench, schedule="0 0 * * *")
     bench.send(TICK | {"schedule": "30 * * * *", "time_zone": "UTC"})
