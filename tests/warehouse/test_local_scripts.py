@@ -98,7 +98,8 @@ RESULTS = {
         [[2]],
     ),
     "a default dataset": (
-        "SET @@dataset_id = 'd'; CREATE TABLE t AS SELECT 1 AS n; SELECT n, @@project_id FROM d.t",
+        """SET @@dataset_id = 'd'; DECLARE x DEFAULT 1;
+        CREATE TABLE t AS SELECT x AS n; SELECT n, @@project_id FROM d.t""",
         [[1, "p"]],
     ),
     "time passes": (
@@ -128,6 +129,7 @@ FAULTS = [
     ("BEGIN\nRAISE USING MESSAGE = 'no' || '!'; EXCEPTION WHEN ERROR THEN RAISE; END", "no!", 2),
     ("DECLARE x DEFAULT 1;\nEXECUTE IMMEDIATE 'SELECT x'", "Unrecognized name: x", 2),
     ("CREATE PROCEDURE d.f() BEGIN CALL d.f(); END;\nCALL d.f()", "nested more than 50", 2),
+    ("DECLARE x DEFAULT 1;\nCREATE FUNCTION d.f(s STRUCT<`end` INT64>) AS (x)", "name: x", 2),
     ("CALL d.none()", "Not found: Procedure d.none", 1),
     ("COMMIT", "no transaction", 1),
     ("BEGIN TRANSACTION;\nCREATE TABLE d.t (n INT64)", "inside a transaction", 2),
@@ -145,6 +147,7 @@ UNSUPPORTED = [
     ("CREATE TEMP FUNCTION f() RETURNS INT64 LANGUAGE js AS 'return 1'; SELECT f()", "JavaScript"),
     ("CREATE TABLE d.t (s STRING COLLATE 'und:ci')", "COLLATE"),
     ("CREATE TABLE d.t (n INT64) PARTITION BY _PARTITIONDATE", "ingestion time"),
+    ("DECLARE i DEFAULT INTERVAL 1 MONTH", "INTERVAL in a variable"),
     ("SET @@time_zone = 'Asia/Tokyo'", "SET @@time_zone"),
     ("SELECT * FROM `region-us`.INFORMATION_SCHEMA.JOBS", "INFORMATION_SCHEMA.JOBS"),
     ("BEGIN CALL BQ.ABORT_SESSION(); EXCEPTION WHEN ERROR THEN SELECT 1; END", "BQ.ABORT_SESSION"),

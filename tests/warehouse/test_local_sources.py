@@ -189,6 +189,13 @@ def test_a_file_does_not_replace_a_table_that_an_action_built(warehouse, write):
     ]
 
 
+def test_a_source_can_become_a_view(warehouse, write, data):
+    write("t.csv", CLEAN)
+    warehouse.query(READ)
+    (data / "raw/t.csv").unlink()
+    assert warehouse.rows(f"CREATE OR REPLACE VIEW raw.t AS SELECT 2 AS n; {READ}") == [[2]]
+
+
 def test_a_name_cannot_lead_out_of_its_folder(warehouse, data):
     (data / "raw/inner").mkdir()
     (data / "raw/inner/t.csv").write_text("n\n1\n")

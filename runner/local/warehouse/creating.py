@@ -1,5 +1,6 @@
 """CREATE of tables, views and datasets."""
 
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Literal
@@ -71,7 +72,8 @@ class CreateTable:
             return
         entry, rows = self._view(session, target) if "view" in self.kind else self._table(session)
         entry = replace(entry, table=self._laid_out(session, entry.table))
-        if old:
+        # A table loaded from a file gives way to any that SQL makes.
+        if old and not old.source:
             _check_replaceable(target, old.table, entry.table)
         session.define(Key("table", target))
         if entry.is_view:
@@ -90,6 +92,8 @@ class CreateTable:
         target = Target("", SESSION, path[-1]) if self.head.temporary else session.qualify(path)
         if is_temporary(target) and not self.head.temporary:
             raise Invalid(f"Only a temporary table can be created in {SESSION}")
+        if re.search(r"[*/\\@]", target.name) or not target.name:
+            raise Invalid(f'Invalid table ID "{target.name}"')
         return target
 
     def _view(self, session: Session, target: Target) -> tuple[TableEntry, None]:
@@ -98,6 +102,8 @@ class CreateTable:
         with self.query.located():
             view = Scope(session).view(target, self.query.text, names)
         columns = columns_of(view.relation.fields)
+        # Only DuckDB tells whether every column is grouped.
+        session.transaction.fetch(f"DESCRIBE FROM {view.relation.sql}")
         if names:
             pairs = zip(columns, self.columns, strict=True)
             columns = tuple(with_column_options(session, c, given.options) for c, given in pairs)

@@ -14,7 +14,7 @@ from runner.local.warehouse.dml import Query
 from runner.local.warehouse.entries import Key, Routine
 from runner.local.warehouse.parsing import parse_script, stored_procedure
 from runner.local.warehouse.reader import Code, tokenize
-from runner.local.warehouse.session import Session
+from runner.local.warehouse.session import Session, check_storable
 from runner.ports import Refused
 
 T = TypeVar("T")
@@ -110,6 +110,7 @@ class Interpreter:
     def _rows(self, query: Code) -> tuple[list[tuple[Any, ...]], tuple[Field, ...]]:
         def fetch() -> tuple[list[tuple[Any, ...]], tuple[Field, ...]]:
             sql, fields = self._session.translate(query)
+            check_storable(struct_of(fields))
             return self._session.transaction.fetch(sql), fields
 
         return self.step(fetch)

@@ -55,8 +55,8 @@ class _Parser:
             if reader.take(";"):
                 continue
             body.append(self._statement())
-            if not isinstance(body[-1].action, s.Declare):
-                declares = False
+            if not isinstance(action := body[-1].action, s.Declare):
+                declares &= isinstance(action, s.Assign) and action.names[0].startswith("@@")
             elif not declares:
                 raise Invalid(
                     "Variable declarations are allowed only at the start of a block or script",
@@ -141,6 +141,8 @@ class _Parser:
             case "SET":
                 unpacks = bool(reader.at("("))
                 names = reader.bracketed(self._variable) if unpacks else [self._variable()]
+                if not names:
+                    raise Invalid("Syntax error: SET names no variable", reader.next.line)
                 reader.expect("=")
                 return s.Assign(names, reader.expression(), unpacks)
             case "IF":

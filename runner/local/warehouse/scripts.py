@@ -86,8 +86,13 @@ class Scripts:
                 except StartOver as again:
                     mode, blocker = again.mode, again.wait_for
                 except Stopped:
-                    steps.cancel()
+                    steps.give_up("Job execution was cancelled: User requested cancellation")
                     return session, None
+                except Exception as error:
+                    # The job's record must still say what it committed.
+                    fault = Unsupported(f"this script (it failed with {error!r})", session.line)
+                    steps.give_up(str(fault))
+                    return session, fault
                 finally:
                     steps.abandon()
 

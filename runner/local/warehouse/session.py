@@ -113,6 +113,13 @@ class Session:
         tree = code.tree
         with code.located():
             value = dialect.translate_expression(tree, Scope(self), to)
+        check_storable(value.type)
         if value.known is not None or (self.dry and tree.find(exp.Table)):
             return value.known, value.type
         return self.transaction.fetch(f"SELECT {value.sql}")[0][0], value.type
+
+
+def check_storable(type_: Type) -> None:
+    """Variables pass through Python, where a month would become 30 days."""
+    if type_.holds("INTERVAL"):
+        raise Unsupported("an INTERVAL in a variable")

@@ -105,9 +105,9 @@ class Steps:
                 raise StartOver("stepwise") from None
             raise _refusal(error) from None
 
-    def cancel(self) -> None:
+    def give_up(self, reason: str) -> None:
         self.abandon()
-        self._commit("Job execution was cancelled: User requested cancellation")
+        self._commit(reason)
 
     def abandon(self) -> None:
         if self._open:
