@@ -68,17 +68,16 @@ CHANGES = {
 @pytest.fixture(scope="module")
 def language():
     def cached():
-        """Compiling ZetaSQL takes a minute; wasmtime can keep the result."""
+        """Compiling ZetaSQL takes half a minute; wasmtime can keep the result."""
         config = wasmtime.Config()
         config.cache = True
         return config
 
-    options = types.LanguageOptions.maximum_features()
+    with mock.patch.object(wasm_client, "Config", cached):
+        options = types.LanguageOptions.maximum_features()
     options.product_mode = types.ProductMode.PRODUCT_EXTERNAL
     options.reserved_keywords = ["QUALIFY"]
     options.supported_statement_kinds = []
-    with mock.patch.object(wasm_client, "Config", cached):
-        api.Parser(options)
     return options
 
 

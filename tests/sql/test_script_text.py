@@ -41,7 +41,8 @@ def test_a_string_of_several_lines_is_not_touched(bench):
 @pytest.mark.parametrize("broken", [3, 6, 9])
 def test_an_error_maps_to_the_line_of_the_file(bench, config, broken):
     bench.define(config, "SELECT 1 AS n").run()
-    body = "pre_operations {{\nSELECT {};\n}}\nSELECT\n{} AS n\npost_operations {{\nSELECT 1; SELECT\n{} }}"
+    body = "pre_operations {{\nSELECT {};\n}}\nSELECT\n{} AS n\n"
+    body += "post_operations {{\nSELECT 1; SELECT\n{} }}"
     values = ("nowhere" if line == broken else 1 for line in (3, 6, 9))
     script, outcome = bench.define(config, body.format(*values)).attempt()
     assert len(script.lines) == script.text.count("\n") + 1
