@@ -1,0 +1,169 @@
+// The dependency graph. The places come with the content; here it is drawn, moved and zoomed.
+
+const BOX = { width: 164, height: 38, letters: 18 };
+const HALO = { x: -4, y: -4, width: BOX.width + 8, height: BOX.height + 8, rx: 9 };
+const GRID = { column: 208, row: 50 };
+const ZOOM = { most: 2, readable: 0.8, words: 0.3 };
+
+/** Names that differ only at the end are common, so the middle gives way. */
+function shortened(name, most) {
+  const letters = [...name];
+  if (letters.length <= most) return name;
+  const head = Math.floor(most / 3);
+  return `${letters.slice(0, head).join("")}…${letters.slice(head + 1 - most).join("")}`;
+}
+
+class Graph {
+  constructor(select) {
+    this.element = byId("graph");
+    this.view = { x: 0, y: 0, scale: 1 };
+    this.nodes = actions.map((action) => {
+      const caption = `${action.state} · ${action.within}`;
+      const node = svg("g", { class: "node", "data-state": action.state }, [
+        svg("title", {}, [action.name]),
+        svg("rect", { ...HALO, class: "halo" }),
+        svg("rect", { class: "box", width: BOX.width, height: BOX.height, rx: 6 }),
+        svg("text", { x: 8, y: 16 }, [shortened(action.label, BOX.letters)]),
+        svg("text", { x: 8, y: 31, class: "caption" }, [shortened(caption, BOX.letters + 8)]),
+      ]);
+      node.onclick = () => this.dragged || select(action);
+      return node;
+    });
+    this.edges = content.edges.map(([from, to, bends]) => ({ from, to, bends, path: svg("path") }));
+    this.listen();
+  }
+
+  /** Draw the given actions. Where some are left out, each column closes its gaps. */
+  draw(included) {
+    const whole = included.size === actions.length;
+    this.places = new Map([...included].map((action) => [action, content.places[action.number]]));
+    const columns = Map.groupBy(included, (action) => this.places.get(action)[0]);
+    this.columns = [...columns].sort(([a], [b]) => a - b).map(([, column]) => column);
+    this.columns.forEach((column, index) => {
+      column.sort((a, b) => this.places.get(a)[1] - this.places.get(b)[1]);
+      if (whole) return;
+      column.forEach((action, row) => this.places.set(action, [index, row - column.length / 2]));
+    });
+    const nodes = [...included].map((action) =>
+      filled(this.nodes[action.number], { transform: `translate(${this.corner(action)})` }),
+    );
+    const edges = this.edges
+      .filter(({ from, to }) => included.has(actions[from]) && included.has(actions[to]))
+      .map((edge) => filled(edge.path, { d: this.route(edge, whole ? edge.bends : []) }));
+    for (const [id, children] of Object.entries({ nodes, edges })) {
+      byId(id).replaceChildren();
+      filled(byId(id), {}, children);
+    }
+  }
+
+  corner(action) {
+    const [column, row] = this.places.get(action);
+    return [column * GRID.column, row * GRID.row];
+  }
+
+  route({ from, to }, bends) {
+    const [start, end] = [from, to].map((number) => this.places.get(actions[number]));
+    const stops = [start, ...bends, end].map(([column, row]) => ({
+      x: column * GRID.column,
+      y: row * GRID.row + BOX.height / 2,
+    }));
+    const curves = stops.slice(1).map(({ x, y }, index) => {
+      const before = stops[index];
+      const middle = (before.x + BOX.width + x) / 2;
+      return `C${middle} ${before.y} ${middle} ${y} ${x} ${y}`;
+    });
+    return `M${stops[0].x + BOX.width} ${stops[0].y}${curves.join(`h${BOX.width}`)}`;
+  }
+
+  show(matches) {
+    for (const action of actions) {
+      this.nodes[action.number].classList.toggle("unmatched", !matches.has(action));
+    }
+    this.element.classList.toggle("searching", matches.size < this.places.size);
+  }
+
+  select(action, previous) {
+    this.nodes[previous?.number]?.classList.remove("selected");
+    this.nodes[action.number].classList.add("selected");
+    for (const { from, to, path } of this.edges) {
+      path.classList.toggle("near", from === action.number || to === action.number);
+    }
+  }
+
+  /** Bring the action to the middle, unless it can be read where it is. */
+  reveal(action) {
+    const { width, height } = this.element.getBoundingClientRect();
+    const [left, top] = this.corner(action);
+    const { x, y, scale } = this.view;
+    const inside = (start, size, room) => start >= 0 && start + size * scale <= room;
+    const legible = scale >= ZOOM.words;
+    const visible =
+      inside(x + left * scale, BOX.width, width) && inside(y + top * scale, BOX.height, height);
+    if (legible && visible) return;
+    this.centre(left + BOX.width / 2, top + BOX.height / 2, legible ? scale : ZOOM.readable);
+  }
+
+  fit() {
+    const { width, height } = this.element.getBoundingClientRect();
+    const box = byId("canvas").getBBox();
+    const scale = Math.min(1, width / (box.width + 40), height / (box.height + 40));
+    this.centre(box.x + box.width / 2, box.y + box.height / 2, scale);
+  }
+
+  centre(x, y, scale) {
+    const { width, height } = this.element.getBoundingClientRect();
+    if (width) this.move(width / 2 - x * scale, height / 2 - y * scale, scale);
+  }
+
+  /** The point, by default the middle, stays where it is. */
+  zoom(factor, point) {
+    const box = this.element.getBoundingClientRect();
+    const x = point ? point.clientX - box.left : box.width / 2;
+    const y = point ? point.clientY - box.top : box.height / 2;
+    const scale = Math.max(0.001, Math.min(ZOOM.most, this.view.scale * factor));
+    const change = scale / this.view.scale;
+    this.move(x - (x - this.view.x) * change, y - (y - this.view.y) * change, scale);
+  }
+
+  pan(x, y) {
+    this.move(this.view.x + x, this.view.y + y, this.view.scale);
+  }
+
+  move(x, y, scale) {
+    this.view = { x, y, scale };
+    byId("canvas").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+    this.element.classList.toggle("far", scale < ZOOM.words);
+  }
+
+  /** Return the action that an arrow key leads to. */
+  neighbour(action, key) {
+    if (!action) return key.startsWith("Arrow") ? this.columns[0]?.[0] : undefined;
+    const linked = { ArrowLeft: action.dependencies, ArrowRight: action.dependents }[key];
+    if (!linked) return stepped(this.columns.find((c) => c.includes(action)), action, key);
+    const distance = (other) => Math.abs(this.places.get(other)[1] - this.places.get(action)[1]);
+    const drawn = linked.map((number) => actions[number]).filter((a) => this.places.has(a));
+    return drawn.sort((a, b) => distance(a) - distance(b))[0] ?? action;
+  }
+
+  listen() {
+    let last;
+    this.element.onwheel = (event) => {
+      event.preventDefault();
+      this.zoom(Math.exp(-Math.max(-100, Math.min(100, event.deltaY)) / 300), event);
+    };
+    this.element.onpointerdown = (event) => {
+      last = event;
+      this.dragged = false;
+    };
+    this.element.onpointermove = (event) => {
+      if (!event.buttons || !last) return;
+      const [x, y] = [event.clientX - last.clientX, event.clientY - last.clientY];
+      if (!this.dragged && Math.hypot(x, y) < 4) return;
+      this.dragged = true;
+      this.element.setPointerCapture(event.pointerId);
+      this.pan(x, y);
+      last = event;
+    };
+    this.element.onpointerup = () => (last = undefined);
+  }
+}

@@ -1,0 +1,147 @@
+// What is selected, searched and focused, and the buttons and keys that change it.
+
+const everything = new Set(actions);
+const stateButtons = [...byId("states").children];
+const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
+const press = (button, down) => button.setAttribute("aria-pressed", down);
+const searchable = actions.map(({ name, file, description, tags, columns }) =>
+  [name, file, description, ...tags, ...columns.flat()].join("\n").toLowerCase(),
+);
+
+let selected;
+let included = everything;
+const list = new List(select);
+const graph = new Graph(select);
+const timeline = new Timeline(select);
+const views = [list, graph, timeline];
+
+function select(action) {
+  if (!action) return;
+  if (!included.has(action)) include(lineage(action));
+  for (const view of views) view.select(action, selected);
+  selected = action;
+  graph.reveal(action);
+  showDetails(action);
+  byId("focus").disabled = false;
+  history.replaceState(null, "", addressOf(action));
+}
+
+function lineage(action) {
+  const reach = (way) => {
+    const found = new Set([action]);
+    for (const next of found) for (const number of next[way]) found.add(actions[number]);
+    return found;
+  };
+  return new Set([...reach("dependencies"), ...reach("dependents")]);
+}
+
+function include(some) {
+  included = some;
+  press(byId("focus"), some !== everything);
+  graph.draw(included);
+  filter();
+  graph.fit();
+}
+
+function toggleFocus() {
+  if (!selected) return;
+  include(included === everything ? lineage(selected) : everything);
+  graph.reveal(selected);
+}
+
+function filter() {
+  const words = byId("search").value.toLowerCase().split(/\s+/);
+  const states = stateButtons.filter(isPressed).map((button) => button.dataset.state);
+  const matches = [...included].filter(
+    ({ state, number }) =>
+      (!states.length || states.includes(state)) &&
+      words.every((word) => searchable[number].includes(word)),
+  );
+  for (const view of views) view.show(new Set(matches));
+}
+
+function reset() {
+  byId("search").value = "";
+  for (const button of stateButtons) press(button, false);
+  if (included === everything) filter();
+  else toggleFocus();
+}
+
+function showTab(name) {
+  if (!run) return;
+  for (const tab of ["graph", "timeline"]) {
+    byId(tab).toggleAttribute("hidden", tab !== name);
+    press(byId(`show-${tab}`), tab === name);
+  }
+  for (const button of document.querySelectorAll(".zoom")) button.hidden = name !== "graph";
+  byId(name).focus({ preventScroll: true });
+  select(selected);
+}
+
+function toggleTheme() {
+  const { style } = document.documentElement;
+  const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  style.colorScheme = (style.colorScheme || preferred) === "dark" ? "light" : "dark";
+}
+
+/** Return the action that a key selects, given where the key was pressed. */
+function destination({ key, target }) {
+  if (target.id === "graph") return graph.neighbour(selected, key);
+  if (target.id === "timeline") return stepped(timeline.shown, selected, key);
+  if (target.id === "search" && key === "Enter") return bestMatch();
+  if (target.id === "search" || target.id === "list") return stepped(list.shown, selected, key);
+}
+
+function bestMatch() {
+  const typed = byId("search").value.trim().toLowerCase();
+  return list.shown.find((action) => action.label.toLowerCase() === typed) ?? list.shown[0];
+}
+
+const commands = [
+  ["zoom-in", ["+", "="], () => graph.zoom(1.4)],
+  ["zoom-out", ["-"], () => graph.zoom(1 / 1.4)],
+  ["fit", ["0"], () => graph.fit()],
+  ["focus", ["f", "F"], toggleFocus],
+  ["show-graph", ["g", "G"], () => showTab("graph")],
+  ["show-timeline", ["t", "T"], () => showTab("timeline")],
+  ["theme", [], toggleTheme],
+  ["", ["/"], () => byId("search").select()],
+  ["", ["Escape"], reset],
+];
+const PANS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
+
+document.onkeydown = (event) => {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const typing = target.id === "search" && key !== "Escape";
+  const command = !typing && commands.find(([, keys]) => keys.includes(key));
+  const pan = target.id === "graph" && event.shiftKey && PANS[key];
+  const next = destination(event);
+  if (command) command[2]();
+  else if (pan) graph.pan(...pan);
+  else if (next) select(next);
+  else return;
+  event.preventDefault();
+  if (key === "Enter") byId(byId("graph").hasAttribute("hidden") ? "timeline" : "graph").focus();
+};
+
+for (const [id, , act] of commands) byId(id)?.addEventListener("click", act);
+for (const button of stateButtons) {
+  button.onclick = () => {
+    press(button, !isPressed(button));
+    filter();
+  };
+}
+byId("search").oninput = filter;
+
+function addressed() {
+  const [[name] = []] = new URLSearchParams(location.hash.slice(1));
+  return actions.find((action) => action.name === name);
+}
+
+window.onhashchange = () => select(addressed());
+
+byId("focus").disabled = true;
+include(everything);
+showHelp();
+select(addressed() ?? actions[content.failures[0]]);

@@ -1,0 +1,38 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    path = shutil.which("chromium")
+    if not path:
+        give_up = pytest.fail if os.environ.get("SQLXFLOW_REQUIRE_SERVERS") == "1" else pytest.skip
+        give_up("Chromium is not installed (apt-get install chromium)")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def show(chromium, tmp_path):
+    """Open a page off-line. Any error, dialog or request for another file fails the test."""
+    context = chromium.new_context(offline=True, viewport={"width": 1440, "height": 820})
+    file = tmp_path / "shown.html"
+    troubles = []
+
+    def open_page(html, fragment=""):
+        file.write_text(html, encoding="utf-8")
+        page = context.new_page()
+        for event in ("pageerror", "console", "dialog"):
+            page.on(event, lambda trouble: troubles.append(trouble))
+        page.on("request", lambda sent: sent.is_navigation_request() or troubles.append(sent.url))
+        page.goto(file.as_uri() + fragment)
+        return page
+
+    yield open_page
+    context.close()
+    assert troubles == []
