@@ -6,6 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,12 +23,13 @@ class Thrown(Exception):
 
 class Engine:
     def __init__(self) -> None:
-        self.owner = os.getpid()
+        self._owner = os.getpid()
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - `stop` closes it.
         self._process = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("v8_worker.py")],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=self._complaints,
             # Dates and numbers are formatted alike on a laptop and in the cloud.
             env=os.environ | {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"},
         )
@@ -82,11 +84,11 @@ class Engine:
 
     @property
     def is_usable(self) -> bool:
-        return self.owner == os.getpid() and self._process.poll() is None
+        return self._owner == os.getpid() and self._process.poll() is None
 
     def stop(self) -> None:
-        if self.owner == os.getpid():
-            with suppress(BrokenPipeError), self._process:
+        if self._owner == os.getpid():
+            with suppress(BrokenPipeError), self._complaints, self._process:
                 self._process.kill()
 
     def _send(self, message: object) -> None:
@@ -101,7 +103,8 @@ class Engine:
         try:
             kind, text = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
-            return "aborted", ""
+            self._complaints.seek(0)
+            return "aborted", self._complaints.read().decode(errors="replace")[-500:]
         return kind, text
 
 

@@ -65,6 +65,8 @@ def _workflow(file: YamlFile, name: Node, node: Node) -> Workflow:
             "overlap": file.choice(("queue", "skip")),
             "vars": file.texts_by_key,
         },
+        # Left out, the first two select the whole project.
+        never_blank=("actions", "tags", "schedule", "when", "when_all"),
     )
     if found.get("when") and found.get("when_all"):
         file.refuse(name, "A workflow takes when or when_all, not both.")
@@ -97,7 +99,7 @@ def _arrival_advice(text: str) -> str:
 def _environment(file: YamlFile, node: Node) -> Environment:
     texts = dict.fromkeys(("project", "location", "schema_suffix", "table_prefix"), file.text)
     readers = {**texts, "vars": file.texts_by_key, "cloud": lambda cloud: _cloud(file, cloud)}
-    return Environment(**file.record(node, readers))
+    return Environment(**file.record(node, readers, never_blank=("project",)))
 
 
 def _cloud(file: YamlFile, node: Node) -> Cloud | None:

@@ -1,7 +1,7 @@
 """Reads YAML and JSON settings as they were typed, with the line of whatever is wrong."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import yaml
@@ -49,6 +49,8 @@ class YamlFile:
 
     def _at(self, index: int, message: str, warning: bool = False) -> Diagnostic:
         source_line = "".join(self._text.split("\n")[index : index + 1])[:200]
+        if odd := re.search("[\u00a0\u3000]", source_line):
+            message += f" The line holds U+{ord(odd[0]):04X}, which only looks like a space."
         return Diagnostic(
             message, self.path, index + 1, source_line, "warning" if warning else "error"
         )
@@ -98,7 +100,11 @@ class YamlFile:
             raise ProjectError(Diagnostic(message, self.path))
 
     def record(
-        self, node: Node | None, readers: Mapping[str, Reader], lenient: bool = False
+        self,
+        node: Node | None,
+        readers: Mapping[str, Reader],
+        lenient: bool = False,
+        never_blank: Container[str] = (),
     ) -> dict[str, Any]:
         """Read each key with its reader. Unknown keys are errors, or warnings if `lenient`."""
         found = {}
@@ -109,6 +115,8 @@ class YamlFile:
                 self.refuse(key, message, lenient)
             elif not is_null(value):
                 found[name] = readers[name](value)
+            elif name in never_blank:
+                self.refuse(key, f"{name} has no value. Give it one, or remove it.")
         return found
 
     def text(self, node: Node) -> str:

@@ -58,7 +58,7 @@ function chunksOf(source, { start, end, holes }) {
 /** What a literal's holes must have held to give `value`, if it can have given it. */
 function fitted(value, source, literal) {
   const chunks = (literal.chunks ??= chunksOf(source, literal));
-  if (!value.startsWith(chunks[0].text)) return null;
+  if (!value.startsWith(chunks[0].text) || !value.endsWith(chunks.at(-1).text)) return null;
   const values = [];
   let at = chunks[0].text.length;
   for (let i = 1; i < chunks.length; i++) {

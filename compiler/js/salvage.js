@@ -6,7 +6,10 @@ const { TABLES, TYPES } = require("./config");
 const { nameOfFile } = require("./source");
 
 const QUOTED = String.raw`["'\x60]([^"'\x60$\n]+)["'\x60]`;
-const LITERAL_REF = new RegExp(String.raw`\bref\s*\(((?:\s*${QUOTED}\s*,?){1,3})\)`, "g");
+const LITERAL_REF = new RegExp(
+  String.raw`\bref\s*\((\s*${QUOTED}\s*(?:,\s*${QUOTED}\s*){0,2})\)`,
+  "g"
+);
 const DEFINITION = new RegExp(
   String.raw`\b(?:(publish|operate|assert)\s*\(|(declare)\s*\(\s*\{[^{}]{0,500}?\bname\s*:)\s*${QUOTED}\s*[,)}]`,
   "g"

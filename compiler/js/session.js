@@ -43,7 +43,8 @@ class Session {
     // The file being loaded, and then the action or test being evaluated.
     this.entry = "";
     this.current = null;
-    // The lines of the SQL that SQLX has given for the current action, by its text.
+    // The lines of the SQL that SQLX has given for the current action, by its text. A block
+    // may repeat a statement, so each text has a stack of maps, with the first on top.
     this.lineMaps = new Map();
     // These are set by `main`: the project's files, and all actions once they are defined.
     this.modules = null;

@@ -72,7 +72,7 @@ function linesOf(file, source) {
 /** Join a block's SQL around its values, and tell the session where each line came from. */
 function statementsOf(block, values, source, session) {
   let next = 0;
-  return block.statements.map((tokens) => {
+  const joined = block.statements.map((tokens) => {
     const sql = new MappedSql();
     for (const token of tokens) {
       const line = source.lineAt(token.start);
@@ -88,9 +88,12 @@ function statementsOf(block, values, source, session) {
       if (source.lineAt(token.end - 1) === line) sql.add(value, line, 0);
       else sql.addTraced(value, source, token.literals, line);
     }
-    if (tokens.length) session.lineMaps.set(sql.text, sql.lines);
-    return sql.text;
+    return sql;
   });
+  for (const [text, alike] of Map.groupBy(joined, (sql) => sql.text)) {
+    if (text) session.lineMaps.set(text, alike.map((sql) => sql.lines).reverse());
+  }
+  return joined.map((sql) => sql.text);
 }
 
 function tokensOf(source) {

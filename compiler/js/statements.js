@@ -9,13 +9,13 @@ function mapped(text, owner) {
   if (typeof text !== "string") {
     throw new Refusal(`SQL must be a string, and is ${JSON.stringify(text) ?? typeof text}.`);
   }
-  const lines = session.lineMaps.get(text);
-  if (lines) return { text, lines };
+  const maps = session.lineMaps.get(text);
+  if (maps) return { text, lines: maps.length > 1 ? maps.pop() : maps[0] };
   const source = session.modules.source(proto.fileName);
   if (text === source.text) return new MappedSql().add(text, 1, 1);
   const line = proto.fileName === place.file ? place.line : 1;
   // A package may have put SQL of its own around that of a SQLX file.
-  for (const [inner, innerLines] of session.lineMaps) {
+  for (const [inner, [innerLines]] of session.lineMaps) {
     const at = inner.trim() ? text.indexOf(inner) : -1;
     if (at < 0) continue;
     const around = (part) => part.split("\n").slice(1).fill(line);

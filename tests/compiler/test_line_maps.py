@@ -46,6 +46,11 @@ SELECT ${wide.columns},
     assert "L14" in found.incremental.query.text
 
 
+def test_a_repeated_statement_has_its_own_line_each_time(build):
+    found = build({"o.sqlx": "\nCALL f()\n---\nCALL f()\n---\nCALL f()\n"})["o"]
+    assert [sql.lines for sql in found.statements.operations] == [(2,), (4,), (6,)]
+
+
 def test_templates_in_a_javascript_file(build):
     done = build(
         {
