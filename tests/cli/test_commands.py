@@ -195,3 +195,12 @@ main()"""
     command = [sys.executable, "-c", program, *arguments]
     done = subprocess.run(command, cwd=chain.root, capture_output=True, text=True, check=True)
     assert unwanted.isdisjoint(json.loads(done.stdout.splitlines()[-1]))
+
+
+def test_what_we_do_not_run_fails_alone(chain):
+    chain.write({"definitions/actions.yaml": "actions:\n- notebook:\n    filename: book.ipynb"})
+    chain.write({"definitions/book.ipynb": '{"cells": []}'})
+    chain.cli("compile")
+    done = chain.cli("run", "--json", fails=True)
+    assert "otebook" in done.actions["book"]["error"]
+    assert done.statuses["c"] == "succeeded"
