@@ -1,7 +1,9 @@
 """The Warehouse port on DuckDB."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,7 +22,7 @@ T = TypeVar("T")
 
 
 class _Running(NamedTuple):
-    thread: threading.Thread
+    ended: Future[None]
     stop: Stop
 
 
@@ -41,6 +43,8 @@ class DuckWarehouse:
         self._database = Database(database)
         self._sources = Sources(data, frozenset(declared))
         self._scripts = Scripts(self._database, self._sources, project)
+        # The caller limits the jobs; the pool only spares each one a new thread.
+        self._pool = ThreadPoolExecutor(sys.maxsize)
         self._lock = threading.Lock()
         self._running: dict[str, _Running] = {}
         # Outcomes that could not be written to the database.
@@ -49,6 +53,7 @@ class DuckWarehouse:
     def close(self) -> None:
         for job in list(self._running):
             self._stop(job)
+        self._pool.shutdown()
         self._database.close()
 
     def describe(self, target: Target) -> Table | None:
@@ -85,17 +90,13 @@ class DuckWarehouse:
         name, stop = _name(job), Stop()
         with self._lock:
             if name not in self._running and not self._outcome(name):
-                thread = threading.Thread(target=self._work, args=(name, sql, stop), daemon=True)
-                self._running[name] = _Running(thread, stop)
-                thread.start()
+                self._running[name] = _Running(self._pool.submit(self._work, name, sql, stop), stop)
 
     def wait(self, job: JobRef, seconds: float) -> JobOutcome | None:
         with self._lock:
             running = self._running.get(_name(job))
-        if running:
-            running.thread.join(seconds)
-            if running.thread.is_alive():
-                return None
+        if running and wait([running.ended], seconds).not_done:
+            return None
         if outcome := self._outcome(_name(job)):
             return outcome
         raise JobMissing(f"There is no job {job.id}.")
@@ -106,9 +107,9 @@ class DuckWarehouse:
     def _stop(self, name: str) -> None:
         with self._lock:
             running = self._running.get(name)
-        while running and running.thread.is_alive():
+        while running and not running.ended.done():
             running.stop.request()
-            running.thread.join(0.02)
+            wait([running.ended], 0.02)
 
     def _outcome(self, name: str) -> JobOutcome | None:
         return self._unrecorded.get(name) or self._database.outcome(name)
