@@ -91,9 +91,6 @@ def step(node: exp.Interval, scope: Scope) -> list[Value]:
 
 
 def _callee(node: exp.Expr) -> tuple[list[str], exp.Expr]:
-    if isinstance(node, exp.SafeFunc | exp.NetFunc):
-        path, function = _callee(node.this)
-        return ["SAFE" if isinstance(node, exp.SafeFunc) else "NET", *path], function
     if isinstance(node, exp.Dot) and (prefix := path_of(node.this)):
         path, function = _callee(node.expression)
         return [*".".join(prefix).split("."), *path], function

@@ -32,7 +32,10 @@ class Catalog(Protocol):
         """Return the table that the node names, or raise."""
 
     def variable(self, name: str) -> Value | None:
-        """Return a script's variable. The name is in lower case and keeps any `@` or `@@`."""
+        """Return a script's variable. The name is in lower case and keeps any `@` or `@@`.
+
+        `@@now` is asked for as the statement's CURRENT_TIMESTAMP.
+        """
 
     def function(self, path: tuple[str, ...]) -> Function | None:
         """Return a user's function: `(name,)`, `(dataset, name)` or `(project, dataset, name)`."""

@@ -183,7 +183,7 @@ def _parameter(node: exp.Expr, scope: Scope) -> Value:
     return value
 
 
-@_rule(exp.Anonymous, exp.SafeFunc, exp.NetFunc, exp.Window)
+@_rule(exp.Anonymous, exp.Window)
 def _call(node: exp.Expr, scope: Scope) -> Value:
     if isinstance(node, exp.Anonymous) and node.name.upper() == "STRUCT":
         return _struct(node, scope)

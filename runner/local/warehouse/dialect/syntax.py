@@ -4,14 +4,13 @@ import re
 from typing import Any, ClassVar
 
 from sqlglot import TokenType, exp, parser
-from sqlglot.dialects.bigquery import BigQuery
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.bigquery import BigQueryParser
 
 from runner.local.warehouse.dialect.errors import Invalid, Unsupported
+from runner.local.warehouse.dialect.tokens import DIALECT, tokenize
 from runner.local.warehouse.dialect.types import Type, from_syntax
 
-_DIALECT = BigQuery()
 # BigQuery's syntax that sqlglot cannot read, to be named instead of called a mistake.
 _UNREADABLE = re.compile(
     r"\b(?:ML|AI)\.\w+(?=\()|\bWITH\s*\(|\b(?:rb|br)['\"]"
@@ -34,6 +33,10 @@ class _Parser(BigQueryParser):
 
     def _parse_unnest(self, with_alias: bool = True) -> exp.Unnest | None:
         return parser.Parser._parse_unnest(self, with_alias)
+
+    def _parse_column_ops(self, this: exp.Expr | None) -> exp.Expr | None:
+        # The dialect's own loses whatever follows a call with SAFE or NET.
+        return parser.Parser._parse_column_ops(self, this)
 
     def _parse_table(self, *args: Any, **kwargs: Any) -> exp.Expr | None:
         table = super()._parse_table(*args, **kwargs)
@@ -91,13 +94,8 @@ def parse_type(text: str) -> Type:
 
 def _trees(text: str, kind: type[exp.Expr] | None) -> list[exp.Expr]:
     try:
-        tokens = _DIALECT.tokenize(text)
-        for token in tokens:
-            if token.token_type == TokenType.BYTE_STRING:
-                token.text = _bytes(text[token.start : token.end + 1])
-            elif token.token_type == TokenType.PIPE_GT:
-                raise Unsupported("pipe syntax (|>)", token.line)
-        reader = _Parser(dialect=_DIALECT)
+        tokens = tokenize(text)
+        reader = _Parser(dialect=DIALECT)
         found = reader.parse_into(kind, tokens, text) if kind else reader.parse(tokens, text)
     except TokenError as error:
         line = re.search(r"from (\d+):\d+", str(error.__cause__))
@@ -119,12 +117,6 @@ def _trees(text: str, kind: type[exp.Expr] | None) -> list[exp.Expr]:
     if not trees:
         raise Invalid("Syntax error: unexpected end of statement")
     return trees
-
-
-def _bytes(written: str) -> str:
-    """Return a bytes literal as one character a byte; sqlglot reads b'é' and b'\\xe9' alike."""
-    quotes = 3 if written[1:4] in ("'''", '"""') else 1
-    return written[1 + quotes : -quotes].encode().decode("unicode_escape")
 
 
 def _reason(error: dict[str, Any]) -> str:
