@@ -54,6 +54,8 @@ def lines(*rows):
     [
         ("t.csv", CLEAN),
         ("t.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n")),
+        ("t.csv", CLEAN.replace(",", ", ")),
+        ("t.csv", '"' + CLEAN.replace(",", '","').replace("\n", '"\r\n"')[:-1]),
         ("t.tsv", CLEAN.replace(",", "\t")),
         ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("t.csv", "Sales report\n\n" + CLEAN + "\n,,,\n"),
@@ -90,6 +92,7 @@ def test_a_file_reads_the_same_however_it_was_saved(warehouse, write, name, cont
             ["2026-03-01 09:00:00 UTC", "2026-03-01T18:00+09:00", "2026-03-01 09:00"],
             [datetime(2026, 3, 1, 9, tzinfo=UTC)] * 3,
         ),
+        (["1 Mar 2026 09:00:00"], [datetime(2026, 3, 1, 9, tzinfo=UTC)]),
         (["1"] * 30000 + ["1.5"], [1] * 30000 + [1.5]),
     ],
     ids=lambda case: str(case[-1]),
@@ -134,6 +137,13 @@ def test_a_file_that_cannot_be_read_says_why(warehouse, write, files, words):
     refusal = warehouse.refusal(f"SELECT 1;\n{READ}")
     assert words in str(refusal)
     assert refusal.line == 2
+
+
+def test_json_strings_are_times_only_in_standard_spellings(warehouse, write):
+    row = {"a": "2026-03-01 09:00:00 UTC", "b": "2026-03-01T09:00:00", "c": "26-01-02", "d": "12"}
+    write("t.jsonl", lines(row))
+    moment = datetime(2026, 3, 1, 9, tzinfo=UTC)
+    assert warehouse.rows(READ) == [[moment, moment, "26-01-02", "12"]]
 
 
 def test_a_stray_word_among_numbers_is_pointed_out(warehouse, write):

@@ -17,7 +17,7 @@ CELLS = "sqlxflow_cells"
 # One bare word may well head the only column: taking it for a title would cost a row.
 _BARE_WORD = re.compile(r"\w+", re.ASCII)
 _AS_LINES = """auto_detect = false, header = false, strict_mode = false, delim = chr(1),
-    quote = '', columns = {line: VARCHAR}"""
+    quote = '', escape = '', columns = {line: VARCHAR}"""
 
 
 def read(transaction: Transaction, source: str, schema: Schema | None) -> Loaded:
@@ -52,8 +52,13 @@ def _split(transaction: Transaction, source: str) -> tuple[dict[str, str], list[
     delimiter = _delimiter(lines)
     above, header = _header(lines, delimiter)
     cells = {f"c{number}": name for number, name in enumerate(header)}
+    # Typed as "id, name": the space belongs to the delimiter.
+    spaced = header[1:] and lines[above].count(f"{delimiter} ") == len(header) - 1
+    unspaced = (f"nullif(regexp_replace({cell}, '^ ', ''), '') AS {cell}" for cell in cells)
+    values = ", ".join(unspaced if spaced else cells)
     transaction.fetch(
-        f"""CREATE OR REPLACE TEMP TABLE {CELLS} AS FROM read_csv({source}, auto_detect = false,
+        f"""CREATE OR REPLACE TEMP TABLE {CELLS} AS SELECT {values}
+        FROM read_csv({source}, auto_detect = false,
         header = true, skip = {above}, delim = {text(delimiter)}, quote = '"', escape = '"',
         columns = {dict.fromkeys(cells, "VARCHAR")})
         WHERE trim(concat({", ".join(cells)})) <> ''"""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
+from msgspec.structs import replace
 
 from runner.local.warehouse import dialect
 from runner.local.warehouse.columns import columns_of
@@ -13,13 +14,14 @@ from runner.local.warehouse.database import Transaction
 from runner.local.warehouse.dialect import Field, Invalid, Type, from_column, quote, text
 from runner.local.warehouse.dialect.types import DATETIME, JSON, STRING, TIMESTAMP
 from runner.local.warehouse.sources import delimited, spellings
+from runner.local.warehouse.sources.delimited import CELLS
 from runner.local.warehouse.sources.schema_file import Loaded, Schema, check_known
 from runner.local.warehouse.storage import named, reshaped
 from runner.metadata import Column
 
 _JSON = (
     "sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0,"
-    " dateformat = '%Y-%m-%d', timestampformat = 'iso', records = true"
+    " dateformat = '%Y-%m-%d', records = true"
 )
 
 
@@ -54,15 +56,26 @@ def explain(error: Exception) -> str:
 def _json(transaction: Transaction, source: str, schema: Schema | None) -> Loaded:
     found = transaction.columns(f"FROM read_json({source}, {_JSON})")
     check_known([name for name, _ in found], schema)
-    schema = schema or columns_of([Field(name, _loaded(held, JSON)) for name, held in found])
+    columns = schema or columns_of([Field(name, _loaded(held, JSON)) for name, held in found])
     # Keys keep the file's case, and values are read as text, so that none is rounded.
     keys = {name.lower(): name for name, _ in found}
-    raw = {c.name: _as_text(from_column(c).type) for c in schema}
+    raw = {column.name: _as_text(from_column(column).type) for column in columns}
     types = ", ".join(f"{text(keys.get(n.lower(), n))}: {text(t.duckdb)}" for n, t in raw.items())
-    items = named((_converted(column, raw[column.name]) for column in schema), schema)
-    return Loaded(
-        f"SELECT {items} FROM read_json({source}, records = true, columns = {{{types}}})", schema
+    transaction.fetch(
+        f"""CREATE OR REPLACE TEMP TABLE {CELLS} AS
+        FROM read_json({source}, records = true, columns = {{{types}}})"""
     )
+    columns = schema or tuple(_with_times(transaction, column) for column in columns)
+    items = named((_converted(column, raw[column.name]) for column in columns), columns)
+    return Loaded(f"SELECT {items} FROM {CELLS}", columns)
+
+
+def _with_times(transaction: Transaction, column: Column) -> Column:
+    """Find dates and times in JSON's strings as in CSV. DuckDB misses BigQuery's own spelling."""
+    if column.mode == "REPEATED" or column.type not in ("STRING", "DATE", "TIME", "TIMESTAMP"):
+        return column
+    strings = spellings.TextColumn(transaction, CELLS, quote(column.name), column.name)
+    return replace(column, type=strings.time_type().name)
 
 
 def _parquet(transaction: Transaction, source: str, schema: Schema | None) -> Loaded:

@@ -48,6 +48,12 @@ def _year_last(custom: str, order: str) -> list[Spelling]:
     ]
 
 
+def _month_named(type_: Type, clock: str, clock_format: str) -> Spelling:
+    day = r"\d\d?[- ]\pL+[- ]\d{4}|\pL+ \d\d?, \d{4}"
+    formats = [f"{day_format}{clock_format}" for day_format in _NAMED]
+    return Spelling(type_, f"({day}){clock}", f"try_strptime({{}}, {formats})", "month name")
+
+
 # A column takes the first that fits all its values. Digits with a leading zero are a code.
 _DETECTED = [
     Spelling(BOOL, "(?i)true|false"),
@@ -57,12 +63,8 @@ _DETECTED = [
     Spelling(DATE, _DAY),
     Spelling(TIME, _CLOCK),
     Spelling(TIMESTAMP, rf"{_DAY}([T ]{_CLOCK} ?(Z|UTC|[-+]\d\d(:?\d\d)?)?)?", _WITH_SECONDS),
-    Spelling(
-        DATE,
-        r"\d\d?[- ]\pL+[- ]\d{4}|\pL+ \d\d?, \d{4}",
-        f"try_strptime({{}}, {_NAMED})",
-        "month name",
-    ),
+    _month_named(DATE, "", ""),
+    _month_named(TIMESTAMP, r" \d\d?:\d\d:\d\d", " %H:%M:%S"),
     *_year_last("day first", r"\3-\2-\1"),
     *_year_last("month first", r"\3-\1-\2"),
     Spelling(
@@ -128,7 +130,7 @@ class TextColumn:
             spellings = [s for s in _DETECTED if s.custom and s.type in kindred]
             if spellings and self._fitting(self._values, [_declared(wanted)]):
                 spellings = []
-        fitting = self._fitting(self._values, self._fitting(self._sample, spellings))
+        fitting = self._all_fit(spellings)
         if not fitting:
             return declared(self._sql, wanted or STRING, self._name), wanted or STRING
         best, type_ = fitting[0], wanted or fitting[0].type
@@ -136,6 +138,11 @@ class TextColumn:
             if best.custom and rival.custom != best.custom:
                 self._check_agreement(best, rival)
         return best.value(_bare(self._sql), type_), type_
+
+    def time_type(self) -> Type:
+        """Return the type of dates or times that are all written the standard way, or STRING."""
+        times = [s for s in _DETECTED if s.type in (DATE, TIME, TIMESTAMP) and not s.custom]
+        return next((spelling.type for spelling in self._all_fit(times)), STRING)
 
     def would_fit(self, word: str, type_: Type) -> bool:
         spellings = [spelling for spelling in _DETECTED if spelling.type == type_]
@@ -158,6 +165,9 @@ class TextColumn:
                 f" ({one.custom}, {other.custom}). Write dates as 2026-03-01 and numbers as"
                 " 1234.5, or make the column a STRING in a schema file"
             )
+
+    def _all_fit(self, spellings: list[Spelling]) -> list[Spelling]:
+        return self._fitting(self._values, self._fitting(self._sample, spellings))
 
     def _fitting(self, values: str, spellings: list[Spelling]) -> list[Spelling]:
         if not spellings:
