@@ -1,7 +1,8 @@
 locals {
-  # Handlers mostly wait, so many share an instance. The triggers function also compiles.
+  # Handlers mostly wait, so many share an instance. The triggers function also compiles, and
+  # schedules fire together: more compiles than this would outgrow its memory and its one CPU.
   functions = {
-    triggers = { memory = "2Gi", concurrency = 16 }
+    triggers = { memory = "2Gi", concurrency = 4 }
     actions  = { memory = "512Mi", concurrency = 50 }
     events   = { memory = "512Mi", concurrency = 50 }
   }

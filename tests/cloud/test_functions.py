@@ -54,7 +54,10 @@ def test_only_the_triggers_function_loads_an_engine(deployment, project, name):
     project.write({"definitions/t.sqlx": 'config { type: "table" }\nSELECT 1 AS n'})
     deployment.publish(project)
     project.cli("run", "--on", "cloud", "--env", "prod")
-    libraries = (deployment.function(name).worker() / "maps").read_text()
+    worker = deployment.function(name).worker()
+    # V8 runs in a child process.
+    assert not any(children.read_text() for children in worker.glob("task/*/children"))
+    libraries = (worker / "maps").read_text()
     assert "grpc" in libraries
     assert "mini_racer" not in libraries and "duckdb" not in libraries
 
