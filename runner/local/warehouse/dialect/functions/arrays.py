@@ -80,5 +80,9 @@ def _generate(first: Value, last: Value, step: Value | None = None) -> Value:
 
 @function("RANGE_BUCKET", "ANY, ARRAY")
 def _bucket(point: Value, boundaries: Value) -> Value:
-    sql = "CASE WHEN $0 IS NOT NULL THEN len(list_filter($1, lambda edge: edge <= $0)) END"
+    sql = (
+        "CASE WHEN $0 IS NULL THEN NULL WHEN list_count($1) < len($1) OR list_sort($1) <> $1"
+        f" THEN {fail('The boundaries of RANGE_BUCKET must ascend, and hold no NULL')}"
+        " ELSE len(list_filter($1, lambda edge: edge <= $0)) END"
+    )
     return fill(INT64, sql, point, boundaries)

@@ -22,7 +22,7 @@ from runner.local.warehouse.dialect.values import Value, fail, fill, share, text
 
 _STEP = re.compile(r"""\."((?:[^"\\]|\\.)*)"|\['((?:[^'\\]|\\.)*)'\]|\[(\d+)\]|\.([^.\[\]"*]+)""")
 # Everything up to the next number outside a string, and that number.
-_NEXT_NUMBER = text(r'((?:"(?:[^"\\]|\\.)*"|[^"\d-])*)(-?\d[\d.eE+-]*)')
+_NEXT_NUMBER = text(r'((?:"(?:[^"\\]|\\.)*"|[^"\d-])*)(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)')
 _SCALAR = "json_type($0) NOT IN ('OBJECT', 'ARRAY')"
 _NUMBER = "json_type($0) IN ('BIGINT', 'UBIGINT', 'DOUBLE')"
 # A code point that Unicode keeps for a program's own use.
@@ -63,7 +63,7 @@ def _as_given(found: Value, document: Value) -> Value:
 
 
 def _elements(found: Value) -> Value:
-    sql = "CASE WHEN json_type($0) = 'ARRAY' THEN json_extract($0, '$[*]') END"
+    sql = "CASE WHEN json_type($0) = 'ARRAY' THEN CAST(json_extract($0, '$[*]') AS JSON[]) END"
     return fill(array_of(JSON), sql, found)
 
 

@@ -58,7 +58,7 @@ for _operator in ("<<", ">>"):
     template(
         _operator,
         "INT64, INT64 -> T",
-        f"CASE WHEN $1 < 0 THEN {fail('Bitwise shift by negative offset')}"
+        f"CASE WHEN $1 < 0 AND $0 IS NOT NULL THEN {fail('Bitwise shift by negative offset')}"
         f" ELSE CAST(CAST($0 AS BIT) {_operator} CAST(CASE WHEN $1 > 64 THEN 64 ELSE $1 END"
         " AS INTEGER) AS BIGINT) END",
     )
@@ -79,8 +79,21 @@ for _names, _sql in {
 }.items():
     template(_names, "FLOAT64 -> T", f"{_sql}($0)")
     template(_names, "NUMERIC -> T", f"CAST({_sql}($0) AS DECIMAL(38,9))")
-template("ROUND", "FLOAT64, INT64 -> T", "round($0, CAST($1 AS INTEGER))")
-template("TRUNC", "FLOAT64, INT64 -> T", "trunc($0, CAST($1 AS INTEGER))")
+
+
+def _to_digits(name: str) -> None:
+    @function(name.upper(), "FLOAT64, INT64")
+    def build(number: Value, digits: Value) -> Value:
+        sql = f"{name}($0, CAST($1 AS INTEGER))"
+        if digits.known in range(1, 10):
+            # DuckDB multiplies first, which turns 1.115 (a little less, as a double) into 111.5.
+            exact = f"{name}(CAST(printf('%.26f', $0) AS DECIMAL(38,26)), {digits.known})"
+            sql = f"CASE WHEN abs($0) < 1e11 THEN CAST({exact}::VARCHAR AS DOUBLE) ELSE {sql} END"
+        return fill(FLOAT64, sql, number, digits)
+
+
+_to_digits("round")
+_to_digits("trunc")
 
 
 @function("ROUND", "NUMERIC, INT64, STRING?")

@@ -44,7 +44,8 @@ def _extract(
     occurrence = occurrence or constant(1, INT64)
     rest = fill(
         STRING,
-        f"CASE WHEN $1 < 1 OR $2 < 1 THEN {fail('Position and occurrence must be positive')}"
+        "CASE WHEN $0 IS NULL THEN NULL"
+        f" WHEN $1 < 1 OR $2 < 1 THEN {fail('Position and occurrence must be positive')}"
         " WHEN $1 <= greatest(length($0), 1) THEN substr($0, $1) END",
         value,
         start,

@@ -15,7 +15,7 @@ _SPACE = text(
 
 def _unless_negative(place: str, sql: str) -> str:
     failure = fail("A length must not be negative: ", place)
-    return f"CASE WHEN {place} < 0 THEN {failure} ELSE {sql} END"
+    return f"CASE WHEN {place} < 0 AND $0 IS NOT NULL THEN {failure} ELSE {sql} END"
 
 
 template("LENGTH CHAR_LENGTH CHARACTER_LENGTH", "STRING -> INT64", "length($0)")
@@ -25,7 +25,13 @@ template("LOWER", "STRING -> T", "lower($0)")
 template("UPPER", "STRING -> T", "upper(replace($0, 'ß', 'SS'))")
 template("REVERSE", "STRING -> T", "array_to_string(list_reverse(string_split($0, '')), '')")
 template("REPLACE", "STRING, STRING, STRING -> T", "replace($0, $1, $2)")
-template("TRANSLATE", "STRING, STRING, STRING -> T", "translate($0, $1, $2)")
+template(
+    "TRANSLATE",
+    "STRING, STRING, STRING -> T",
+    "CASE WHEN $0 || $2 IS NOT NULL AND len(list_distinct(string_split($1, ''))) < length($1)"
+    f" THEN {fail('Duplicate character in TRANSLATE source characters')}"
+    " ELSE translate($0, $1, $2) END",
+)
 template("REPEAT", "STRING|BYTES, INT64 -> T", _unless_negative("$1", "repeat($0, $1)"))
 template("STARTS_WITH", "STRING, STRING -> BOOL", "starts_with($0, $1)")
 template("ENDS_WITH", "STRING, STRING -> BOOL", "ends_with($0, $1)")
@@ -85,7 +91,12 @@ template(
 )
 template("NORMALIZE", "STRING -> T", "nfc_normalize($0)")
 template("TO_HEX", "BYTES -> STRING", "lower(hex($0))")
-template("FROM_HEX", "STRING -> BYTES", "from_hex($0)")
+template(
+    "FROM_HEX",
+    "STRING -> BYTES",
+    "CASE WHEN NOT regexp_full_match($0, '[[:xdigit:]]*')"
+    f" THEN {fail('Invalid hexadecimal string: ', '$0')} ELSE from_hex($0) END",
+)
 template("TO_BASE64", "BYTES -> STRING", "to_base64($0)")
 template(
     "FROM_BASE64",
@@ -135,8 +146,8 @@ def _capitalize(value: Value, delimiters: Value | None = None) -> Value:
     return fill(
         STRING,
         "CASE WHEN $1 IS NOT NULL THEN array_to_string(list_transform(string_split($0, ''),"
-        " lambda c, at_: CASE WHEN at_ = 1 OR contains($1, substr($0, at_ - 1, 1))"
-        " THEN upper(c) WHEN contains($1, c) THEN c ELSE lower(c) END), '') END",
+        " lambda c, at_: CASE WHEN contains($1, c) THEN c"
+        " WHEN at_ = 1 OR contains($1, substr($0, at_ - 1, 1)) THEN upper(c) ELSE lower(c) END), '') END",
         value,
         delimiters or constant(' \t\n\r\f\v[](){}/|\\<>!?@"^#$&~_,.:;*%+-', STRING),
     )
