@@ -3,7 +3,7 @@
 const BOX = { width: 164, height: 38, letters: 18 };
 const HALO = { x: -4, y: -4, width: BOX.width + 8, height: BOX.height + 8, rx: 9 };
 const GRID = { column: 208, row: 50 };
-const ZOOM = { most: 2, readable: 0.8, words: 0.3 };
+const ZOOM = { most: 2, readable: 0.8, words: 0.3, shape: 0.02 };
 
 /** Names that differ only at the end are common, so the middle gives way. */
 function shortened(name, most) {
@@ -101,6 +101,14 @@ class Graph {
       inside(x + left * scale, BOX.width, width) && inside(y + top * scale, BOX.height, height);
     if (legible && visible) return;
     this.centre(left + BOX.width / 2, top + BOX.height / 2, legible ? scale : ZOOM.readable);
+  }
+
+  /** Fit, unless the graph is so long or so wide that it would be a mere line. */
+  open() {
+    this.fit();
+    if (this.view.scale >= ZOOM.shape || !this.columns.length) return;
+    const [first] = this.columns;
+    this.reveal(first[Math.floor(first.length / 2)]);
   }
 
   fit() {

@@ -25,8 +25,9 @@ class List {
   show(matches) {
     this.shown = this.order.filter((action) => matches.has(action));
     for (const action of actions) this.rows[action.number].hidden = !matches.has(action);
+    const some = matches.size.toLocaleString("en");
     const all = counted(actions.length, "action");
-    byId("count").textContent = matches.size < actions.length ? `${matches.size} of ${all}` : all;
+    byId("count").textContent = matches.size < actions.length ? `${some} of ${all}` : all;
   }
 
   select(action, previous) {

@@ -40,7 +40,7 @@ function include(some) {
   press(byId("focus"), some !== everything);
   graph.draw(included);
   filter();
-  graph.fit();
+  graph.open();
 }
 
 function toggleFocus() {
