@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from sqlglot import exp
 
@@ -49,7 +50,9 @@ def user_function(path: Sequence[str], scope: Scope) -> Function:
     defined = scope.catalog.function(tuple(path))
     if defined is None:
         name = ".".join(path)
-        raise Unsupported(f"the function {name}, which it does not know")
+        close = get_close_matches(name.upper(), [*SCALARS, *AGGREGATES], n=1, cutoff=0.85)
+        hint = f" (did you mean {close[0]}?)" if close else ""
+        raise Unsupported(f"the function {name}, which it does not know{hint}")
     if scope.depth > _DEEPEST_CALL:
         raise Invalid(f"The function {'.'.join(path)} calls itself")
     return defined

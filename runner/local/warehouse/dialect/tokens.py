@@ -11,6 +11,7 @@ DIALECT = BigQuery()
 # Keywords elsewhere, and plain names in a BigQuery query.
 _NAMES = {
     *("ALTER", "ASOF", "CURRENT_USER", "DESCRIBE", "DROP", "GLOB", "ILIKE", "LOCK", "NOTNULL"),
+    *("CONSTRAINT", "UNIQUE"),
     *("PARTITIONED_BY", "REGEXP", "RETURNING", "REVOKE", "RLIKE", "ROLLBACK", "UNCACHE", "XOR"),
 }
 _STRINGS = (TokenType.STRING, TokenType.RAW_STRING, TokenType.BYTE_STRING, TokenType.IDENTIFIER)
@@ -34,6 +35,8 @@ def tokenize(text: str) -> list[Token]:
 
 
 def _is_name(token: Token, before: list[Token]) -> bool:
+    if token.text.upper().startswith("CURRENT_") and before[-1:] and before[-1].text == ".":
+        return True
     if token.token_type == TokenType.OFFSET:
         after = [earlier.token_type for earlier in before[-1:]]
         return after in ([TokenType.COMMA], [TokenType.L_PAREN], [TokenType.GROUP_BY])

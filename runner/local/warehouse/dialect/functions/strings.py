@@ -147,7 +147,8 @@ def _capitalize(value: Value, delimiters: Value | None = None) -> Value:
         STRING,
         "CASE WHEN $1 IS NOT NULL THEN array_to_string(list_transform(string_split($0, ''),"
         " lambda c, at_: CASE WHEN contains($1, c) THEN c"
-        " WHEN at_ = 1 OR contains($1, substr($0, at_ - 1, 1)) THEN upper(c) ELSE lower(c) END), '') END",
+        " WHEN at_ = 1 OR contains($1, substr($0, at_ - 1, 1))"
+        " THEN upper(c) ELSE lower(c) END), '') END",
         value,
         delimiters or constant(' \t\n\r\f\v[](){}/|\\<>!?@"^#$&~_,.:;*%+-', STRING),
     )
