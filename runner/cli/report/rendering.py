@@ -20,7 +20,7 @@ def render_report(manifest: Manifest, run: RunView | None, retry_flags: str = ""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    return environment.from_string(_read("report.html")).render(
+    return environment.from_string(_read("page.html")).render(
         content=content_of(manifest, run, retry_flags),
         style=_read("report.css"),
         script=script,
