@@ -112,9 +112,9 @@ class World:
         else:
             message.handled = True
             return
-        # A message that keeps failing ends on the dead-letter topic.
+        # A copy that fails comes again as one copy, until it ends on the dead-letter topic.
         if self.rng.random() >= self.weather.drop:
-            self.timeline.after(self.rng.uniform(1, 60), lambda: self._deliver_soon(message))
+            self.timeline.spawn(self.rng.uniform(1, 60), lambda: self._deliver(message))
 
     def _cold_instance(self):
         return Runner(
