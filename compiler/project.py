@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from compiler import drafts, engine, queries
+from compiler import descriptions, drafts, engine, queries
 from compiler.collection import collection_paused
 from compiler.errors import Diagnostic, ProjectError
 from compiler.graph import Graph
@@ -69,6 +69,8 @@ def _compile(
         explainer = Explainer(sources.texts, names, v8.syntax_error_line)
         graph = Graph((queries.completed(d, settings, explainer) for d in found.drafts), explainer)
         diagnostics += explainer.explain_all(found.problems) + graph.diagnostics
+        actions = graph.actions()
+        diagnostics += descriptions.too_long(actions.values(), explainer)
         tests = _tests(found.tests, explainer, diagnostics)
     return Manifest(
         project=config.default_database,
@@ -77,7 +79,7 @@ def _compile(
         project_config={key: value for key, value in to_builtins(config).items() if value},
         overrides=overrides,
         settings=settings,
-        actions=graph.actions(),
+        actions=actions,
         tests=tests,
         diagnostics=tuple(sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line))),
         sources=dict(sorted(sources.texts.items())),

@@ -140,3 +140,12 @@ def test_a_mistake_is_placed(build, sqlx, said):
     (error,) = done.errors
     assert error.startswith(said)
     assert done.failed == {"t"}
+
+
+@pytest.mark.parametrize(("over", "lines"), [(0, []), (1, ["t.sqlx:2", "t.sqlx:3"])])
+def test_a_description_past_bigquerys_limit_warns(build, over, lines):
+    sqlx = f"""config {{ type: "table",
+      description: "x".repeat({16_384 + over}),
+      columns: {{ n: "y".repeat({1024 + over}) }} }}
+    SELECT 1 AS n"""
+    assert [warning[:8] for warning in build({"t.sqlx": sqlx}).warnings] == lines
