@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec.structs import replace
+from sqlglot import exp
 
 from compiler.manifest import Target
 from runner.local.warehouse import dialect, layout, storage
@@ -24,6 +25,7 @@ from runner.local.warehouse.columns import (
 from runner.local.warehouse.dialect import Field, Invalid, Relation, Unsupported, quote
 from runner.local.warehouse.entries import SESSION, Dataset, Key, TableEntry, held_as, is_temporary
 from runner.local.warehouse.functions import Head
+from runner.local.warehouse.partition_filter import aggregates
 from runner.local.warehouse.reader import Code, NamePath, Reader
 from runner.local.warehouse.scope import Scope
 from runner.local.warehouse.session import Session
@@ -103,7 +105,8 @@ class CreateTable:
             view = Scope(session).view(target, self.query.text, names)
         columns = columns_of(view.relation.fields)
         # Only DuckDB tells whether every column is grouped.
-        session.transaction.fetch(f"DESCRIBE FROM {view.relation.sql}")
+        if self.query.tree.find(exp.Group) or aggregates(self.query.tree):
+            session.transaction.fetch(f"DESCRIBE FROM {view.relation.sql}")
         if names:
             pairs = zip(columns, self.columns, strict=True)
             columns = tuple(with_column_options(session, c, given.options) for c, given in pairs)

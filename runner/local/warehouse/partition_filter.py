@@ -11,9 +11,8 @@ from sqlglot import exp
 
 from compiler.manifest import Target
 from runner.local.warehouse.dialect import Invalid
+from runner.local.warehouse.dialect.functions import AGGREGATES
 from runner.metadata import Table
-
-_AGGREGATES = {"MIN", "MAX", "ANY_VALUE", "COUNT", "ARRAY_AGG"}
 
 
 class Need(NamedTuple):
@@ -132,8 +131,11 @@ def _equates_columns(condition: exp.Expr) -> bool:
 
 def _carries(item: exp.Expr, names: set[str]) -> bool:
     """No filter can be pushed through an aggregate or a window."""
-    calls = (call.name.upper() for call in item.find_all(exp.Anonymous))
-    return _mentions(item, names) and not item.find(exp.Window) and _AGGREGATES.isdisjoint(calls)
+    return _mentions(item, names) and not item.find(exp.Window) and not aggregates(item)
+
+
+def aggregates(node: exp.Expr) -> bool:
+    return any(call.name.upper() in AGGREGATES for call in node.find_all(exp.Anonymous))
 
 
 def _mentions(node: exp.Expr, names: set[str]) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from sqlglot import exp
@@ -67,11 +67,15 @@ class Code:
 
     def __init__(self, text: str, line: int, parse: Callable[[str], exp.Expr]) -> None:
         self.text, self.line, self._parse = text, line, parse
+        self._tree: exp.Expr | None = None
 
-    @cached_property
+    # Python 3.11's cached_property would hold one lock for all threads while it parses.
+    @property
     def tree(self) -> exp.Expr:
-        with self.located():
-            return self._parse(self.text)
+        if self._tree is None:
+            with self.located():
+                self._tree = self._parse(self.text)
+        return self._tree
 
     @contextmanager
     def located(self) -> Iterator[None]:
@@ -110,8 +114,9 @@ class Reader:
         """Return the first of the phrases that comes next, or an empty string."""
         key = self.next.key
         for phrase in phrases:
-            first, *rest = phrase.split()
-            if first == key and all(self.ahead(i).key == w for i, w in enumerate(rest, 1)):
+            if phrase.startswith(key) and all(
+                self.ahead(count).key == word for count, word in enumerate(phrase.split())
+            ):
                 return phrase
         return ""
 
