@@ -40,7 +40,7 @@ class Alteration:
 
     def set_options(self, options: Options) -> None:
         self.entry = replace(
-            self.entry, table=with_options(self.session, self.entry.table, options)
+            self.entry, table=with_options(self.session.evaluate, self.entry.table, options)
         )
 
     def rename(self, name: str) -> None:
@@ -59,7 +59,7 @@ class Alteration:
             raise Invalid(f"Column already exists: {definition.name}")
         if definition.required or definition.default:
             raise Invalid("A column that is added to a table cannot be NOT NULL or have a default")
-        column = definition.column(self.session)
+        column = definition.column(self.session.evaluate)
         self._set_columns(*self.entry.table.columns, column)
         self._note("limits", column, definition.limits)
         empty = " DEFAULT []" if column.mode == "REPEATED" else ""
@@ -91,7 +91,7 @@ class Alteration:
             self._note(notes, renamed, note)
 
     def set_column_options(self, column: Column, options: Options) -> None:
-        self._replace_column(column, with_column_options(self.session, column, options))
+        self._replace_column(column, with_column_options(self.session.evaluate, column, options))
 
     def drop_not_null(self, column: Column) -> None:
         if column.mode == "REQUIRED":

@@ -1,9 +1,9 @@
 """Column definitions and OPTIONS lists, as DDL writes them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -13,10 +13,8 @@ from runner.local.warehouse.dialect.types import BOOL, FLOAT64, STRING, array_of
 from runner.local.warehouse.reader import Code, Reader
 from runner.metadata import Column, Table
 
-if TYPE_CHECKING:
-    from runner.local.warehouse.session import Session
-
 Options = dict[str, Code]
+Evaluate = Callable[[Code, Type | None], tuple[Any, Type]]
 _CHANGING_RESULTS = {"default_rounding_mode", "rounding_mode", "is_case_insensitive"}
 _ILLEGAL_IN_NAME = re.compile(r"""[!"$()*,./;?@\[\\\]^`{}~]""")
 
@@ -43,14 +41,14 @@ class ColumnDefinition:
             return struct_of(Field(inner.name, inner.type) for inner in self.fields)
         return dialect.parse_type(self.type_name)
 
-    def column(self, session: "Session") -> Column:
+    def column(self, evaluate: Evaluate) -> Column:
         plain = dialect.to_column(Field(self.name, self.type))
         repeated = self.type_name == "ARRAY"
         inner = zip(plain.fields, (self.fields[0] if repeated else self).fields, strict=True)
         mode: Literal["REQUIRED", "NULLABLE"] = "REQUIRED" if self.required else "NULLABLE"
-        fields = tuple(replace(given.column(session), name=known.name) for known, given in inner)
+        fields = tuple(replace(given.column(evaluate), name=known.name) for known, given in inner)
         column = replace(plain, mode="REPEATED" if repeated else mode, fields=fields)
-        return with_column_options(session, column, self.options)
+        return with_column_options(evaluate, column, self.options)
 
 
 def read_options(reader: Reader) -> Options:
@@ -156,27 +154,25 @@ def legal_name(name: str) -> str:
     return _ILLEGAL_IN_NAME.sub("_", name)
 
 
-def with_column_options(session: "Session", column: Column, options: Options) -> Column:
+def with_column_options(evaluate: Evaluate, column: Column, options: Options) -> Column:
     if "description" not in options:
         return column
-    return replace(column, description=session.evaluate(options["description"], STRING)[0] or "")
+    return replace(column, description=evaluate(options["description"], STRING)[0] or "")
 
 
-def with_options(session: "Session", table: Table, options: Options) -> Table:
+def with_options(evaluate: Evaluate, table: Table, options: Options) -> Table:
     """Options that are not named here concern storage and billing, and are passed over."""
     for name, code in options.items():
         if name == "description":
-            table = replace(table, description=session.evaluate(code, STRING)[0] or "")
+            table = replace(table, description=evaluate(code, STRING)[0] or "")
         elif name == "labels":
-            pairs = session.evaluate(code)[0] or ()
+            pairs = evaluate(code, None)[0] or ()
             if not all(isinstance(pair, dict) and len(pair) == 2 for pair in pairs):
                 raise Invalid("The option labels takes an array of pairs of strings", code.line)
             table = replace(table, labels=dict(pair.values() for pair in pairs))
         elif name == "require_partition_filter":
-            required = session.evaluate(code, BOOL)[0]
+            required = evaluate(code, BOOL)[0]
             table = replace(table, require_partition_filter=bool(required))
         elif name == "partition_expiration_days":
-            table = replace(
-                table, partition_expiration_days=session.evaluate(code, FLOAT64)[0] or 0
-            )
+            table = replace(table, partition_expiration_days=evaluate(code, FLOAT64)[0] or 0)
     return table

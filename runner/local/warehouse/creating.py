@@ -109,7 +109,9 @@ class CreateTable:
             session.transaction.fetch(f"DESCRIBE FROM {view.relation.sql}")
         if names:
             pairs = zip(columns, self.columns, strict=True)
-            columns = tuple(with_column_options(session, c, given.options) for c, given in pairs)
+            columns = tuple(
+                with_column_options(session.evaluate, c, given.options) for c, given in pairs
+            )
         table = Table(kind=self.kind, columns=columns, query=self.query.text)
         return TableEntry(table, time.time(), view_columns=names), None
 
@@ -136,7 +138,7 @@ class CreateTable:
         return entry, _coerced(*session.translate(self.query), entry)
 
     def _defined(self, session: Session) -> TableEntry:
-        entry = storage.new_entry([column.column(session) for column in self.columns])
+        entry = storage.new_entry([column.column(session.evaluate) for column in self.columns])
         check_names(entry.table.columns)
         keyed = any(column.primary_key for column in self.columns)
         return replace(
@@ -153,7 +155,7 @@ class CreateTable:
             )
         if self.cluster_by:
             table = replace(table, clustering=layout.clustering(self.cluster_by, table.columns))
-        return with_options(session, table, self.options)
+        return with_options(session.evaluate, table, self.options)
 
 
 def read_create_table(reader: Reader, head: Head) -> CreateTable:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from compiler.manifest import Target
 from runner.local.warehouse.dialect import (
@@ -16,11 +16,9 @@ from runner.local.warehouse.dialect import (
 )
 from runner.local.warehouse.dialect.types import INT64, STRING, TIMESTAMP
 from runner.local.warehouse.entries import TableEntry, held_as
+from runner.local.warehouse.namespace import Namespace
 from runner.local.warehouse.reader import NamePath
 from runner.metadata import Column
-
-if TYPE_CHECKING:
-    from runner.local.warehouse.session import Session
 
 Rows = Iterator[tuple[Any, ...]]
 _TABLE = "table_catalog table_schema table_name"
@@ -36,25 +34,25 @@ def names_a_view(path: NamePath) -> bool:
     return path[-1] == "__TABLES__" or "INFORMATION_SCHEMA" in (part.upper() for part in path[:-1])
 
 
-def relation(session: "Session", path: NamePath) -> Relation:
+def relation(namespace: Namespace, path: NamePath) -> Relation:
     view = path[-1].upper()
     place = path[:-1] if view == "__TABLES__" else path[:-2]
     if view == "SCHEMATA":
-        return _relation("catalog_name schema_name", _datasets(session, place))
+        return _relation("catalog_name schema_name", _datasets(namespace, place))
     if view not in _VIEWS:
         raise Unsupported(f"INFORMATION_SCHEMA.{view}")
     if place and place[-1].lower().startswith("region-"):
-        datasets = [Target(*names, "") for names in _datasets(session, place)]
-    elif place or session.system["@@dataset_id"][0]:
-        datasets = [session.dataset(place or (session.system["@@dataset_id"][0],))]
+        datasets = [Target(*names, "") for names in _datasets(namespace, place)]
+    elif place or namespace.system["@@dataset_id"][0]:
+        datasets = [namespace.dataset(place or (namespace.system["@@dataset_id"][0],))]
     else:
         raise Invalid(f"INFORMATION_SCHEMA.{view} must be qualified with a dataset or a region")
     names, rows_of = _VIEWS[view]
     rows = (
         (target.database, target.schema, target.name, *row)
         for dataset in datasets
-        for target, entry in session.sources.tables(session.transaction, dataset, "").items()
-        for row in rows_of(session, target, entry)
+        for target, entry in namespace.sources.tables(namespace.transaction, dataset, "").items()
+        for row in rows_of(namespace, target, entry)
     )
     return _relation(names, rows)
 
@@ -75,25 +73,25 @@ def _relation(names: str, rows: Rows) -> Relation:
     )
 
 
-def _datasets(session: "Session", place: NamePath) -> Iterator[tuple[str, str]]:
-    project = ".".join(p for p in place if not p.lower().startswith("region-")) or session.project
+def _datasets(namespace: Namespace, place: NamePath) -> Iterator[tuple[str, str]]:
+    project = ".".join(p for p in place if not p.lower().startswith("region-")) or namespace.project
     made = {
-        k.target.schema for k in session.transaction.permanent() if k.target.database == project
+        k.target.schema for k in namespace.transaction.permanent() if k.target.database == project
     }
-    return ((project, name) for name in sorted(made | session.sources.datasets()))
+    return ((project, name) for name in sorted(made | namespace.sources.datasets()))
 
 
 def _yes(fact: object) -> str:
     return "YES" if fact else "NO"
 
 
-def _tables(session: "Session", target: Target, entry: TableEntry) -> Rows:
+def _tables(namespace: Namespace, target: Target, entry: TableEntry) -> Rows:
     kind = entry.table.kind
     label = "BASE TABLE" if kind == "table" else kind.replace("_", " ").upper()
     yield label, _yes(kind == "table"), "NO", datetime.fromtimestamp(entry.created, UTC)
 
 
-def _views(session: "Session", target: Target, entry: TableEntry) -> Rows:
+def _views(namespace: Namespace, target: Target, entry: TableEntry) -> Rows:
     if entry.table.kind == "view":
         yield entry.table.query, None, "YES"
 
@@ -103,7 +101,7 @@ def _data_type(column: Column, entry: TableEntry) -> str:
     return f"{from_column(column).type}" + (f"({', '.join(map(str, limits))})" if limits else "")
 
 
-def _columns(session: "Session", target: Target, entry: TableEntry) -> Rows:
+def _columns(namespace: Namespace, target: Target, entry: TableEntry) -> Rows:
     table = entry.table
     for position, column in enumerate(table.columns, 1):
         yield (
@@ -114,7 +112,7 @@ def _columns(session: "Session", target: Target, entry: TableEntry) -> Rows:
         )
 
 
-def _field_paths(session: "Session", target: Target, entry: TableEntry) -> Rows:
+def _field_paths(namespace: Namespace, target: Target, entry: TableEntry) -> Rows:
     def walk(path: NamePath, column: Column) -> Rows:
         yield path[0], ".".join(path), _data_type(column, entry), column.description or None
         for field in column.fields:
@@ -124,16 +122,16 @@ def _field_paths(session: "Session", target: Target, entry: TableEntry) -> Rows:
         yield from walk((column.name,), column)
 
 
-def _constraints(session: "Session", target: Target, entry: TableEntry) -> Rows:
+def _constraints(namespace: Namespace, target: Target, entry: TableEntry) -> Rows:
     for name, kind in entry.constraints.items():
         yield target.database, target.schema, f"{target.name}.{name}", kind, "NO", "NO", "NO"
 
 
-def _partitions(session: "Session", target: Target, entry: TableEntry) -> Rows:
+def _partitions(namespace: Namespace, target: Target, entry: TableEntry) -> Rows:
     if entry.is_view:
         return
     if not (partitioning := entry.table.partitioning):
-        yield from session.transaction.fetch(f"SELECT NULL, count(*) FROM {held_as(target)}")
+        yield from namespace.transaction.fetch(f"SELECT NULL, count(*) FROM {held_as(target)}")
         return
     column = quote(partitioning.column)
     if partitioning.bounds:
@@ -143,17 +141,17 @@ def _partitions(session: "Session", target: Target, entry: TableEntry) -> Rows:
     else:
         inside = f"year({column}) BETWEEN 1960 AND 2159"
         name = f"strftime({column}, '{_PARTITION_FORMATS[partitioning.unit]}')"
-    yield from session.transaction.fetch(
+    yield from namespace.transaction.fetch(
         f"""SELECT CASE WHEN {column} IS NULL THEN '__NULL__' WHEN {inside} THEN {name}
         ELSE '__UNPARTITIONED__' END, count(*) FROM {held_as(target)} GROUP BY 1 ORDER BY 1"""
     )
 
 
-def _summary(session: "Session", target: Target, entry: TableEntry) -> Rows:
+def _summary(namespace: Namespace, target: Target, entry: TableEntry) -> Rows:
     if entry.is_view:
         yield 0, 2
     else:
-        yield from session.transaction.fetch(f"SELECT count(*), 1 FROM {held_as(target)}")
+        yield from namespace.transaction.fetch(f"SELECT count(*), 1 FROM {held_as(target)}")
 
 
 _VIEWS = {

@@ -1,6 +1,6 @@
 """Answers the dialect's questions about the names in one statement."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -11,12 +11,10 @@ from runner.local.warehouse.dialect.syntax import line_of
 from runner.local.warehouse.dialect.types import INT64
 from runner.local.warehouse.entries import Key, Routine, TableEntry, held_as
 from runner.local.warehouse.functions import stored_function
+from runner.local.warehouse.namespace import Namespace
 from runner.local.warehouse.partition_filter import Need
 from runner.local.warehouse.reader import NamePath, parse_query
 from runner.ports import Refused
-
-if TYPE_CHECKING:
-    from runner.local.warehouse.session import Session
 
 ROW_ID = Field("_sqlxflow_row", INT64)
 
@@ -32,8 +30,8 @@ def table_path(node: exp.Table) -> NamePath:
 
 
 class Scope:
-    def __init__(self, session: "Session", row_ids_of: Target | None = None) -> None:
-        self._session, self._row_ids_of = session, row_ids_of
+    def __init__(self, namespace: Namespace, row_ids_of: Target | None = None) -> None:
+        self._namespace, self._row_ids_of = namespace, row_ids_of
         self._views: dict[Target, View] = {}
         # The views being written out, outermost first, with what each leaves unfiltered.
         self._inside: dict[Target, list[Need]] = {}
@@ -49,14 +47,14 @@ class Scope:
         return relation
 
     def variable(self, name: str) -> Value | None:
-        if name in self._session.system:
-            return dialect.constant(*self._session.system[name])
-        return None if self._inside else self._session.variables.get(name)
+        if name in self._namespace.system:
+            return dialect.constant(*self._namespace.system[name])
+        return None if self._inside else self._namespace.variables.get(name)
 
     def function(self, path: tuple[str, ...]) -> Function | None:
-        session, found = self._session, None
+        namespace, found = self._namespace, None
         if len(path) == 1:
-            found = None if self._inside else session.functions.get(path[0].lower())
+            found = None if self._inside else namespace.functions.get(path[0].lower())
         elif isinstance(routine := self._routine(path), Routine):
             found = stored_function(routine.text)
         if isinstance(found, Unsupported):
@@ -84,7 +82,7 @@ class Scope:
         )
 
     def _routine(self, path: NamePath) -> object:
-        return self._session.transaction.get(Key("routine", self._session.qualify(path)))
+        return self._namespace.transaction.get(Key("routine", self._namespace.qualify(path)))
 
     def _pass_on(self, need: Need | None) -> None:
         if need and not self._inside:
@@ -93,13 +91,13 @@ class Scope:
             next(reversed(self._inside.values())).append(need)
 
     def _relation(self, path: NamePath) -> View:
-        session = self._session
+        namespace = self._namespace
         if information_schema.names_a_view(path):
-            return View(information_schema.relation(session, path), [])
-        target = session.qualify(path) if self._inside else session.resolve(path)
+            return View(information_schema.relation(namespace, path), [])
+        target = namespace.qualify(path) if self._inside else namespace.resolve(path)
         if target.name.endswith("*"):
-            return View(*wildcards.union(session, target))
-        entry = session.require(target)
+            return View(*wildcards.union(namespace, target))
+        entry = namespace.require(target)
         if entry.is_view:
             return self._stored_view(target, entry)
         relation = Relation(held_as(target), entry.fields)

@@ -1,25 +1,21 @@
 """Wildcard tables: all the tables of a dataset whose names share a prefix."""
 
-from typing import TYPE_CHECKING
-
 from compiler.manifest import Target
 from runner.local.warehouse import partition_filter
 from runner.local.warehouse.dialect import Field, Invalid, Relation, Type, quote, text
 from runner.local.warehouse.dialect.types import STRING
 from runner.local.warehouse.entries import TableEntry, held_as
+from runner.local.warehouse.namespace import Namespace
 from runner.local.warehouse.storage import reshaped
-
-if TYPE_CHECKING:
-    from runner.local.warehouse.session import Session
 
 _SUFFIX = Field("_TABLE_SUFFIX", STRING)
 
 
-def union(session: "Session", pattern: Target) -> tuple[Relation, list[partition_filter.Need]]:
+def union(namespace: Namespace, pattern: Target) -> tuple[Relation, list[partition_filter.Need]]:
     prefix = pattern.name.removesuffix("*")
-    shards = session.sources.tables(session.transaction, pattern, prefix)
+    shards = namespace.sources.tables(namespace.transaction, pattern, prefix)
     if not shards:
-        raise session.sources.missing(pattern)
+        raise namespace.sources.missing(pattern)
     for target, entry in shards.items():
         if entry.is_view:
             raise Invalid(f"Views cannot be queried through prefix. First view {target}")
