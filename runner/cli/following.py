@@ -104,7 +104,7 @@ def watch(site: Site, screen: Screen, plan: Plan, since: float, driving: bool = 
                 return
             # Looking at a large run must not take the time that running it needs.
             pause = site.poll_seconds(time.monotonic() - watched_since)
-            pause = max(pause, 20 * (time.thread_time() - began))
+            pause = max(pause, (20 if screen.is_terminal else 60) * (time.thread_time() - began))
             if not driving:
                 time.sleep(pause)
                 continue

@@ -1,5 +1,7 @@
 """The commands, their flags and their help. Each imports its work only when it is called."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -264,4 +266,7 @@ def invoke(arguments: list[str]) -> None:
 def main() -> None:
     # A CI system that stops a build should stop its jobs too, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A run keeps its graph to the end, so looking often for garbage in it, or at exit, is waste.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     invoke(sys.argv[1:])

@@ -1,14 +1,20 @@
 """The store as a folder of files. Each appears whole or not at all, however the process dies."""
 
+# A run makes thousands of calls here, and pathlib would double their cost.
+# ruff: noqa: PTH
+
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
 from runner.ports import Listed, Stored
+
+T = TypeVar("T")
 
 
 class FolderStore:
@@ -19,21 +25,21 @@ class FolderStore:
 
     def get(self, key: str) -> Stored | None:
         try:
-            data = (self._objects / key).read_bytes()
+            with open(f"{self._objects}/{key}", "rb", buffering=0) as file:
+                data = file.readall()
         except FileNotFoundError:
             return None
         # Inode numbers and times repeat. Content repeats too, but then nothing has changed.
         return Stored(data, hashlib.sha256(data).hexdigest())
 
     def create(self, key: str, data: bytes) -> bool:
-        path, draft = self._objects / key, self._draft(data)
+        draft = self._draft(data)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            os.link(draft, path)
+            _in_folder(f"{self._objects}/{key}", lambda path: os.link(draft, path))
         except FileExistsError:
             return False
         finally:
-            draft.unlink()
+            os.unlink(draft)
         return True
 
     def replace(self, key: str, data: bytes, version: str) -> bool:
@@ -41,7 +47,7 @@ class FolderStore:
             found = self.get(key)
             if found is None or found.version != version:
                 return False
-            self._draft(data).replace(self._objects / key)
+            os.replace(self._draft(data), self._objects / key)
         return True
 
     def list(self, prefix: str) -> Iterator[Listed]:
@@ -65,8 +71,16 @@ class FolderStore:
     def delete(self, key: str) -> None:
         (self._objects / key).unlink(missing_ok=True)
 
-    def _draft(self, data: bytes) -> Path:
-        self._drafts.mkdir(parents=True, exist_ok=True)
-        draft = self._drafts / secrets.token_hex(8)
-        draft.write_bytes(data)
+    def _draft(self, data: bytes) -> str:
+        draft = f"{self._drafts}/{secrets.token_hex(8)}"
+        with _in_folder(draft, lambda path: open(path, "xb")) as file:
+            file.write(data)
         return draft
+
+
+def _in_folder(path: str, make: Callable[[str], T]) -> T:
+    try:
+        return make(path)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return make(path)

@@ -35,6 +35,8 @@ _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    # Each table takes whole blocks, and most tables here are small.
+    "default_block_size": 16384,
     # The snapshot of the tables is taken at BEGIN, together with that of the catalog.
     "immediate_transaction_mode": True,
 }

@@ -1,0 +1,37 @@
+"""What earlier releases stored must open whole.
+
+Each archive is a project with its `.sqlxflow/`, as the release of that format left it: a run that
+failed and was retried, a tick's run, and one arrival of the two that a workflow waits for. Add an
+archive for each new format, and never make an old one again.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from compiler import manifest
+from runner import records
+from runner.local.warehouse import database
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.gz"))
+
+
+def test_the_newest_format_has_an_archive():
+    assert max(manifest.FORMAT, records.FORMAT, database.FORMAT) == len(ARCHIVES)
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_stored_state_opens_and_is_carried_on(project, archive):
+    shutil.unpack_archive(archive, project.root)
+    runs = project.cli("status", "--json").json
+    assert [run["run"] for run in runs] == ["yearly-20260101-000000", "first"]
+    history = project.cli("status", "first", "--json").actions["log"]["history"]
+    assert [attempt["status"] for attempt in history] == ["failed", "succeeded"]
+    project.cli("report", "first")
+    assert "A share." in (project.root / "report.html").read_text(encoding="utf-8")
+    assert project.rows("SELECT doubled FROM d.total") == [[100]]
+
+    done = project.cli("send", '{"type": "arrived", "table": "raw.views"}', "--json")
+    assert done.actions["log"]["history"][0]["effect"] == "append"
+    assert project.rows("SELECT doubled FROM d.total") == [[150]]
