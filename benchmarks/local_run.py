@@ -13,7 +13,7 @@ from statistics import median
 from benchmarks.compile import dataform_command, made
 from benchmarks.processes import SQLXFLOW, timed
 
-ROUNDS = 3
+ROUNDS = 5
 MOST_MEBIBYTES = 1024
 
 

@@ -27,6 +27,7 @@ from runner.state import State
 from tests.simulation.ports import MemoryStore
 
 INSTANCES = 4
+ROUNDS = 3
 BUDGET = {"writes": 6, "reads": 25}
 MOST_SLOWDOWN = 1.5
 COSTS = {"create": "writes", "replace": "writes", "delete": "writes", "get": "reads"}
@@ -97,7 +98,8 @@ def main(sizes: list[int]) -> bool:
         for size in sizes:
             manifest = compiled(shape, size)
             for events in ("prompt", "lagging"):
-                each = measure(manifest, events == "lagging")
+                rounds = [measure(manifest, events == "lagging") for _ in range(ROUNDS)]
+                each = min(rounds, key=lambda figures: figures["ms"])
                 cells = " | ".join(f"{each[column]:.2f}" for column in columns)
                 print(f"| {shape} | {size:,} | {events} | {cells} |", flush=True)
                 times[size, events] = each["ms"]

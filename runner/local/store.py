@@ -1,8 +1,5 @@
 """The store as a folder of files. Each appears whole or not at all, however the process dies."""
 
-# A run makes thousands of calls here, and pathlib would double their cost.
-# ruff: noqa: PTH
-
 import hashlib
 import os
 import secrets
