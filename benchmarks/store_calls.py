@@ -14,7 +14,9 @@ import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from pathlib import Path
+from statistics import mean
 from typing import Any, cast
 
 from benchmarks.projects import write_project
@@ -90,24 +92,34 @@ def compiled(shape: str, size: int) -> Manifest:
         return compile_project(Path(folder))
 
 
+def typical(manifests: dict[int, Manifest], lagging: bool) -> dict[int, dict[str, float]]:
+    """Return the median round's figures for each size.
+
+    Sizes take turns and do equal work, or the machine's drift would favour the short runs.
+    """
+    rounds: dict[int, list[dict[str, float]]] = {size: [] for size in manifests}
+    for _ in range(ROUNDS):
+        for size, manifest in manifests.items():
+            runs = [measure(manifest, lagging) for _ in range(max(manifests) // size)]
+            rounds[size].append({**runs[0], "ms": mean(run["ms"] for run in runs)})
+    return {size: sorted(each, key=itemgetter("ms"))[ROUNDS // 2] for size, each in rounds.items()}
+
+
 def main(sizes: list[int]) -> bool:
     columns, holds = ("writes", "reads", "lists", "messages", "ms"), True
-    print(f"| shape | size | events | {' | '.join(columns)} |\n{'| --- ' * 8}|")
+    print(f"| shape | events | size | {' | '.join(columns)} |\n{'| --- ' * 8}|")
     for shape in ("chain", "fan", "layers"):
-        times = {}
-        for size in sizes:
-            manifest = compiled(shape, size)
-            for events in ("prompt", "lagging"):
-                rounds = [measure(manifest, events == "lagging") for _ in range(ROUNDS)]
-                each = min(rounds, key=lambda figures: figures["ms"])
+        manifests = {size: compiled(shape, size) for size in sizes}
+        for events in ("prompt", "lagging"):
+            figures = typical(manifests, events == "lagging")
+            for size, each in figures.items():
                 cells = " | ".join(f"{each[column]:.2f}" for column in columns)
-                print(f"| {shape} | {size:,} | {events} | {cells} |", flush=True)
-                times[size, events] = each["ms"]
+                print(f"| {shape} | {events} | {size:,} | {cells} |", flush=True)
                 holds &= all(each[what] <= most for what, most in BUDGET.items())
-        for events in ("prompt", "lagging") if {1000, 10_000} <= set(sizes) else ():
-            ratio = times[10_000, events] / times[1000, events]
-            print(f"{shape}, {events}: {ratio:.2f} times as long at 10,000", file=sys.stderr)
-            holds &= ratio <= MOST_SLOWDOWN
+            if {1000, 10_000} <= set(sizes):
+                ratio = figures[10_000]["ms"] / figures[1000]["ms"]
+                print(f"{shape}, {events}: {ratio:.2f} times as long at 10,000", file=sys.stderr)
+                holds &= ratio <= MOST_SLOWDOWN
     print("\nThe targets hold." if holds else "\nA target is missed.")
     return holds
 
