@@ -1,8 +1,8 @@
 """BigQuery's answers, one case a line in cases/: an expression or a query, `=>`, the answer.
 
 The answers are those of ZetaSQL's reference implementation, the open source of BigQuery's
-language, but for the few cases that it cannot run and the wording of errors. None was run on
-BigQuery itself.
+language, or follow its function reference. The wording of errors is ours. None was run on BigQuery
+itself.
 
 Rows are parted by `;`. `invalid:` and `unsupported:` are refusals to translate and `fails:` is an
 error while running, each with words that the message holds.

@@ -14,7 +14,8 @@ _NAMES = {
     *("CONSTRAINT", "UNIQUE"),
     *("PARTITIONED_BY", "REGEXP", "RETURNING", "REVOKE", "RLIKE", "ROLLBACK", "UNCACHE", "XOR"),
 }
-_STRINGS = (TokenType.STRING, TokenType.RAW_STRING, TokenType.BYTE_STRING, TokenType.IDENTIFIER)
+_LITERALS = (TokenType.STRING, TokenType.RAW_STRING, TokenType.BYTE_STRING)
+_STRINGS = (*_LITERALS, TokenType.IDENTIFIER)
 
 
 def tokenize(text: str) -> list[Token]:
@@ -23,6 +24,8 @@ def tokenize(text: str) -> list[Token]:
         kind = token.token_type
         if kind == TokenType.PIPE_GT:
             raise Unsupported("pipe syntax (|>)", token.line)
+        if kind in _LITERALS and tokens and tokens[-1].token_type in _LITERALS:
+            raise Unsupported("two string literals side by side", token.line)
         if kind == TokenType.BYTE_STRING:
             token.text = _bytes(text[token.start : token.end + 1])
         elif kind == TokenType.R_PAREN and tokens and tokens[-1].token_type == TokenType.COMMA:

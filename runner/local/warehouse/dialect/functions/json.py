@@ -29,6 +29,25 @@ _NUMBER = "json_type($0) IN ('BIGINT', 'UBIGINT', 'DOUBLE')"
 _MARK = "\ufdd0"
 _TEXT = f"ltrim(json_extract_string($0, '$'), '{_MARK}')"
 
+_PIECE = text(r'"(?:[^"\\]|\\.)*":?|[^"]+')
+
+
+def _normal(written: Value) -> Value:
+    """Return JSON text as a JSON value, which keeps the first of a repeated key."""
+    repeats = """len(list_filter(
+        list_append(json_keys($0, '$..*'), json_keys($0)),
+        lambda names: list_unique(names) < len(names))) > 0"""
+    # DuckDB sorts equal keys in any order, and a VARIANT keeps the last of them. So each key is
+    # sorted with a falling number after it.
+    numbered = f"""array_to_string(list_transform(
+        regexp_extract_all(json($0), {_PIECE}), lambda piece, place:
+        CASE WHEN ends_with(piece, '":')
+        THEN piece[:-3] || '{_MARK}' || (9999999999 - place) || '":' ELSE piece END), '')"""
+    first_last = rf"""regexp_replace(json_normalize({numbered}), '{_MARK}\d{{10}}":', '":', 'g')"""
+    distinct = f"CAST(CAST(CAST({first_last} AS JSON) AS VARIANT) AS JSON)"
+    sql = f"CAST(json_normalize(CASE WHEN {repeats} THEN {distinct} ELSE $0 END) AS JSON)"
+    return fill(JSON, sql, written)
+
 
 def _path(path: Value | None) -> str:
     """Return a JSONPath in DuckDB's spelling, without its `$`."""
@@ -96,17 +115,18 @@ def _value_array(document: Value, path: Value | None = None) -> Value:
 template("[]", "JSON, STRING -> T", "json_extract($0, '$.' || CAST(to_json($1) AS VARCHAR))")
 template("[]", "JSON, INT64 -> T", "CASE WHEN $1 >= 0 THEN json_extract($0, '$[' || $1 || ']') END")
 template(
-    "PARSE_JSON",
-    "STRING -> JSON",
-    f"CASE WHEN NOT json_valid($0) THEN {fail('Invalid input to PARSE_JSON: ', '$0')}"
-    " ELSE CAST(json_normalize($0) AS JSON) END",
-)
-template(
     "JSON_TYPE",
     "JSON -> STRING",
     f"CASE WHEN {_NUMBER} THEN 'number'"
     " ELSE replace(lower(json_type($0)), 'varchar', 'string') END",
 )
+
+
+@function("PARSE_JSON", "STRING")
+def _parse(written: Value) -> Value:
+    invalid = fail("Invalid input to PARSE_JSON: ", "$0")
+    sql = f"CASE WHEN NOT json_valid($0) THEN {invalid} ELSE $0 END"
+    return _normal(fill(STRING, sql, written))
 
 
 def _strict(type_: Type, test: str, noun: str) -> None:
@@ -152,7 +172,7 @@ def _write(value: Value, pretty: Value | None = None) -> Value:
 
 @function("TO_JSON", "ANY")
 def _to_json(value: Value) -> Value:
-    return fill(JSON, "CAST(json_normalize($0) AS JSON)", _encoded(value, quote_wide=False))
+    return _normal(_encoded(value, quote_wide=False))
 
 
 @function("JSON_ARRAY", "", "ANY...")
@@ -165,13 +185,17 @@ def _object(*values: Value) -> Value:
     keys = [key.required("a key of JSON_OBJECT") for key in values[::2]]
     if len(values) % 2 or not all(isinstance(key, str) for key in keys):
         raise Invalid("JSON_OBJECT takes pairs of a STRING key and a value")
-    # Of a repeated key, the first value stands.
-    pairs = dict(reversed(list(zip(keys, values[1::2], strict=True))))
-    return _enclosed("{}", [_member(key, value, False) for key, value in pairs.items()])
+    pairs = zip(keys, values[1::2], strict=True)
+    return _enclosed("{}", [_member(key, value, False) for key, value in pairs])
+
+
+@function("JSON_OBJECT", "ARRAY, ARRAY")
+def _object_of_arrays(*_: Value) -> Value:
+    raise Unsupported("JSON_OBJECT with an array of keys")
 
 
 def _enclosed(brackets: str, items: list[Value]) -> Value:
-    return fill(JSON, "CAST(json_normalize($0) AS JSON)", _listed(brackets, items))
+    return _normal(_listed(brackets, items))
 
 
 def _listed(brackets: str, items: list[Value]) -> Value:
@@ -199,7 +223,7 @@ def _encode(value: Value, quote_wide: bool) -> Value:
         fields = [_member(f.name, value.member(n), quote_wide) for n, f in enumerate(type_.fields)]
         return fill(STRING, "CASE WHEN $0 IS NOT NULL THEN $1 END", value, _listed("{}", fields))
     if type_ == JSON:
-        return fill(STRING, "json_normalize($0)", value)
+        return fill(STRING, "CAST($0 AS VARCHAR)", _normal(value))
     if type_.name == "BYTES":
         return fill(STRING, "'\"' || to_base64($0) || '\"'", value)
     if type_.name in ("DATETIME", "TIMESTAMP"):

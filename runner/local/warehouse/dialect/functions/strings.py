@@ -89,7 +89,6 @@ template(
     "CASE WHEN encode(decode($0, 'ignore')) <> $0"
     f" THEN {fail(str(Unsupported('replacing bytes that are not UTF-8')))} ELSE decode($0) END",
 )
-template("NORMALIZE", "STRING -> T", "nfc_normalize($0)")
 template("TO_HEX", "BYTES -> STRING", "lower(hex($0))")
 template(
     "FROM_HEX",
@@ -171,3 +170,10 @@ def _contains(value: Value, wanted: Value) -> Value:
         cast(value, STRING),
         wanted,
     )
+
+
+@function("NORMALIZE", "STRING, PART?")
+def _normalize(value: Value, form: Value | None = None) -> Value:
+    if form and form.known != "NFC":
+        raise Unsupported(f"NORMALIZE to the form {form.known}")
+    return fill(STRING, "nfc_normalize($0)", value)
