@@ -28,7 +28,7 @@ _NUMBER = "json_type($0) IN ('BIGINT', 'UBIGINT', 'DOUBLE')"
 # A code point that Unicode keeps for a program's own use.
 _MARK = "\ufdd0"
 _TEXT = f"ltrim(json_extract_string($0, '$'), '{_MARK}')"
-
+# A key with its colon, another string, or the text between strings.
 _PIECE = text(r'"(?:[^"\\]|\\.)*":?|[^"]+')
 
 
@@ -45,8 +45,7 @@ def _normal(written: Value) -> Value:
         THEN piece[:-3] || '{_MARK}' || (9999999999 - place) || '":' ELSE piece END), '')"""
     first_last = rf"""regexp_replace(json_normalize({numbered}), '{_MARK}\d{{10}}":', '":', 'g')"""
     distinct = f"CAST(CAST(CAST({first_last} AS JSON) AS VARIANT) AS JSON)"
-    sql = f"CAST(json_normalize(CASE WHEN {repeats} THEN {distinct} ELSE $0 END) AS JSON)"
-    return fill(JSON, sql, written)
+    return _sorted(fill(JSON, f"CASE WHEN {repeats} THEN {distinct} ELSE $0 END", written))
 
 
 def _path(path: Value | None) -> str:
@@ -167,17 +166,17 @@ def _lax_integer(document: Value) -> Value:
 def _write(value: Value, pretty: Value | None = None) -> Value:
     if pretty and pretty.required("pretty_print"):
         raise Unsupported("pretty_print in TO_JSON_STRING")
-    return _encoded(value, quote_wide=True)
+    return _encoded(value, for_string=True)
 
 
 @function("TO_JSON", "ANY")
 def _to_json(value: Value) -> Value:
-    return _normal(_encoded(value, quote_wide=False))
+    return _sorted(_encoded(value, for_string=False))
 
 
 @function("JSON_ARRAY", "", "ANY...")
 def _array(*values: Value) -> Value:
-    return _enclosed("[]", [_encoded(value, quote_wide=False) for value in values])
+    return _sorted(_listed("[]", [_encoded(value, for_string=False) for value in values]))
 
 
 @function("JSON_OBJECT", "", "STRING, ANY...")
@@ -185,8 +184,7 @@ def _object(*values: Value) -> Value:
     keys = [key.required("a key of JSON_OBJECT") for key in values[::2]]
     if len(values) % 2 or not all(isinstance(key, str) for key in keys):
         raise Invalid("JSON_OBJECT takes pairs of a STRING key and a value")
-    pairs = zip(keys, values[1::2], strict=True)
-    return _enclosed("{}", [_member(key, value, False) for key, value in pairs])
+    return _sorted(_members(list(zip(keys, values[1::2], strict=True)), for_string=False))
 
 
 @function("JSON_OBJECT", "ARRAY, ARRAY")
@@ -194,8 +192,9 @@ def _object_of_arrays(*_: Value) -> Value:
     raise Unsupported("JSON_OBJECT with an array of keys")
 
 
-def _enclosed(brackets: str, items: list[Value]) -> Value:
-    return _normal(_listed(brackets, items))
+def _sorted(written: Value) -> Value:
+    """Return JSON text in which no key repeats as a JSON value."""
+    return fill(JSON, "CAST(json_normalize($0) AS JSON)", written)
 
 
 def _listed(brackets: str, items: list[Value]) -> Value:
@@ -203,25 +202,32 @@ def _listed(brackets: str, items: list[Value]) -> Value:
     return Value(f"concat('{brackets[0]}', {inside}, '{brackets[1]}')", STRING)
 
 
-def _member(key: str, value: Value, quote_wide: bool) -> Value:
-    return fill(
-        STRING, "concat(to_json($0), ':', $1)", constant(key, STRING), _encoded(value, quote_wide)
-    )
+def _members(pairs: list[tuple[str, Value]], for_string: bool) -> Value:
+    members = [
+        fill(STRING, "concat(to_json($0), ':', $1)", constant(key, STRING), _encoded(v, for_string))
+        for key, v in (pairs if for_string else dict(reversed(pairs)).items())
+    ]
+    return _listed("{}", members)
 
 
-def _encoded(value: Value, quote_wide: bool) -> Value:
-    """Return JSON text; `quote_wide` makes strings of numbers that a double cannot hold."""
-    return fill(STRING, "coalesce($0, 'null')", share([value], lambda v: _encode(v, quote_wide)))
+def _encoded(value: Value, for_string: bool) -> Value:
+    """Return JSON text, in which the first of a repeated key stands.
+
+    `for_string` keeps them all, and makes strings of numbers that a double cannot hold.
+    """
+    return fill(STRING, "coalesce($0, 'null')", share([value], lambda v: _encode(v, for_string)))
 
 
-def _encode(value: Value, quote_wide: bool) -> Value:
+def _encode(value: Value, for_string: bool) -> Value:
     type_ = value.type
     if type_.name == "ARRAY":
-        items = transform(value, lambda item: _encoded(item, quote_wide))
+        items = transform(value, lambda item: _encoded(item, for_string))
         return fill(STRING, "'[' || array_to_string($0, ',') || ']'", items)
     if type_.name == "STRUCT":
-        fields = [_member(f.name, value.member(n), quote_wide) for n, f in enumerate(type_.fields)]
-        return fill(STRING, "CASE WHEN $0 IS NOT NULL THEN $1 END", value, _listed("{}", fields))
+        fields = _members(
+            [(f.name, value.member(n)) for n, f in enumerate(type_.fields)], for_string
+        )
+        return fill(STRING, "CASE WHEN $0 IS NOT NULL THEN $1 END", value, fields)
     if type_ == JSON:
         return fill(STRING, "CAST($0 AS VARCHAR)", _normal(value))
     if type_.name == "BYTES":
@@ -236,7 +242,7 @@ def _encode(value: Value, quote_wide: bool) -> Value:
             " THEN '\"' || replace($1, 'inf', 'Infinity') || '\"' ELSE $1 END"
         )
         return fill(STRING, sql, value, written)
-    if type_ in (INT64, NUMERIC) and quote_wide:
+    if type_ in (INT64, NUMERIC) and for_string:
         narrow = "$0 BETWEEN -9007199254740992 AND 9007199254740992 AND $0 = trunc($0)"
         return fill(
             STRING, f"CASE WHEN {narrow} THEN $1 ELSE '\"' || $1 || '\"' END", value, written
