@@ -1,8 +1,8 @@
 """BigQuery's answers, one case a line in cases/: an expression or a query, `=>`, the answer.
 
 The answers are those of ZetaSQL's reference implementation, the open source of BigQuery's
-language, or follow its function reference. The wording of errors is ours. None was run on BigQuery
-itself.
+language, but for the wording of errors and a few cases that were not run on it. Those on repeated
+JSON keys follow its function reference. None was run on BigQuery itself.
 
 Rows are parted by `;`. `invalid:` and `unsupported:` are refusals to translate and `fails:` is an
 error while running, each with words that the message holds.
