@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, TypeVar
 
@@ -15,18 +15,15 @@ class Recent(Generic[T]):
     def __init__(
         self, size: int, *, large: bool = False, weight: Callable[[T], int] = lambda _: 1
     ) -> None:
-        self._room, self._weight = size, weight
-        # A cold instance takes many messages at once, and has no room for a copy each.
-        self._loading: Sequence[AbstractContextManager[object]] = (
-            [threading.RLock() for _ in range(64)] if large else [nullcontext()]
-        )
+        self._room, self._weight, self._large = size, weight, large
+        self._loaders: dict[int, AbstractContextManager[object]] = {}
         self._items: OrderedDict[str, T] = OrderedDict()
         self._lock = threading.Lock()
 
     def get(self, key: str, load: Callable[[], T | None]) -> T | None:
         if (item := self.known(key)) is not None:
             return item
-        with self._loading[hash(key) % len(self._loading)]:
+        with self._turn_to_load(key):
             if (item := self.known(key)) is None and (item := load()) is not None:
                 self.put(key, item)
         return item
@@ -48,6 +45,12 @@ class Recent(Generic[T]):
             self._room -= self._weight(item)
             while self._room < 0:
                 self._drop(next(iter(self._items)))
+
+    def _turn_to_load(self, key: str) -> AbstractContextManager[object]:
+        """A cold instance takes many messages at once, and has no room for a large copy each."""
+        if not self._large:
+            return nullcontext()
+        return self._loaders.setdefault(hash(key) % 64, threading.RLock())
 
     def _drop(self, key: str) -> None:
         if key in self._items:
