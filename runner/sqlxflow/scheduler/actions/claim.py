@@ -30,17 +30,12 @@ class Seen(NamedTuple):
 
 
 def look(state: State, attempt: Attempt) -> Seen:
-    run = attempt.run
-    *seen, has_closed = state.together(
+    seen = state.together(
         lambda: state.stored_result(attempt),
         lambda: state.lock(attempt.action),
         lambda: state.log(attempt.graph),
         lambda: admission.current(state),
-        lambda: state.active.is_closed(run.id, run.nonce, 0),
     )
-    # A run stays in the order for a while after it has closed, and in an instance's memory.
-    if has_closed and not Seen(*seen).log.entries:
-        admission.reject_if_deleted(state, attempt.graph)
     return Seen(*seen)
 
 
@@ -50,7 +45,7 @@ def claim(
     """Return the attempt's job, or its result if it ends without one, or None if it must wait."""
     state = context.state
     while True:
-        if stored := _stored_claim(state, attempt, seen.lock.record):
+        if stored := _stored_claim(state, attempt, seen):
             return stored
         try:
             proposal = _propose(context, attempt, seen, continuation)
@@ -60,16 +55,21 @@ def claim(
             return proposal and state.create_claim(attempt, proposal)
 
 
-def _stored_claim(state: State, attempt: Attempt, lock: Lock | None) -> Claim | Result | None:
+def _stored_claim(state: State, attempt: Attempt, seen: Seen) -> Claim | Result | None:
     """Read after the lock, so that a late duplicate cannot take that back from a later run.
 
     It either finds the claim, or fails its compare-and-swap. The result of the lock's holder is
     needed next, so it is read into the cache alongside.
     """
-    if lock is None or locks.is_held_by(lock, attempt):
-        return state.claim(attempt)
-    holder = partial(state.result_at, lock.result_key)
-    found: Claim | Result | None = state.together(partial(state.claim, attempt), holder)[0]
+    lock, run = seen.lock.record, attempt.run
+    reads = [partial(state.claim, attempt), partial(state.active.is_closed, run.id, run.nonce, 0)]
+    if lock and not locks.is_held_by(lock, attempt):
+        reads.append(partial(state.result_at, lock.result_key))
+    found: Claim | Result | None
+    found, has_closed, *_ = state.together(*reads)
+    # A run stays in the order for a while after it has closed, and in an instance's memory.
+    if has_closed and not seen.log.entries:
+        admission.reject_if_deleted(state, attempt.graph)
     return found
 
 
