@@ -15,6 +15,8 @@ from sqlxflow.compiler.errors import Diagnostic, ProjectError
 
 SECONDS = 10
 MEMORY_BYTES = 384 * 2**20
+# Each is called once, as soon as V8 has a script to run and this process only waits.
+once_busy: list[Callable[[], object]] = []
 
 
 class Thrown(Exception):
@@ -43,6 +45,8 @@ class Engine:
     ) -> str:
         """Return a script's value. It has compiler/js through `__load`, and may ask `answer`."""
         self._send((code, seconds, memory_bytes))
+        while once_busy:
+            once_busy.pop()()
         file = ""
         while True:
             match self._receive():
