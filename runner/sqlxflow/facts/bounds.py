@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from sqlxflow.compiler.manifest import Action, Manifest
+from sqlxflow.facts.outline.terms import CLOCKS
 from sqlxflow.facts.selects import Query, Select, Tokens, is_column, text_of
 from sqlxflow.facts.statements import Statement, variables_set
-from sqlxflow.facts.time.terms import CLOCKS
 from sqlxflow.facts.tokens import is_table, tokenize
 from sqlxflow.googlesql.lexer import RESERVED, Token, find, key_at
 from sqlxflow.googlesql.splitter import table_key

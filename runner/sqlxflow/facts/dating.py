@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sqlxflow.compiler.manifest import Action, Statements
-from sqlxflow.facts.time.nesting import is_name
+from sqlxflow.facts.outline.nesting import is_name
 from sqlxflow.facts.tokens import is_table, opening, tokenize
 from sqlxflow.googlesql.lexer import Token, find, key_at
 from sqlxflow.googlesql.splitter import Segment, split_script, table_key

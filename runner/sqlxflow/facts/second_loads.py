@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from sqlxflow.compiler.manifest import Action, Target
+from sqlxflow.facts.configs import partition_column
 from sqlxflow.facts.mentions import Use, named_in
+from sqlxflow.facts.outline.flow import flow_of
+from sqlxflow.facts.outline.terms import CHANCE, CLOCKS
 from sqlxflow.facts.project import Facts, target_of
 from sqlxflow.facts.repeats import History
-from sqlxflow.facts.time import origins
-from sqlxflow.facts.time.configs import partition_column
-from sqlxflow.facts.time.flow import flow_of
-from sqlxflow.facts.time.terms import CHANCE, CLOCKS
+from sqlxflow.facts.time.origins import origins
 from sqlxflow.facts.tokens import tokenize
 from sqlxflow.googlesql.lexer import Token, find, key_at
 

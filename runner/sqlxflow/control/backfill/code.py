@@ -11,7 +11,10 @@ from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.facts.dating import Query
 from sqlxflow.facts.digests import code_of
 from sqlxflow.facts.project import facts_of, through_views
-from sqlxflow.facts.time import Window, is_refilled, run_dated, stamps, window
+from sqlxflow.facts.time.snapshots import run_dated
+from sqlxflow.facts.time.stamps import stamps
+from sqlxflow.facts.time.values import is_refilled
+from sqlxflow.facts.time.windows import Window, window
 
 DATE_VARS = ("start_date", "end_date")
 # Days that no project is likely to name by itself.

@@ -10,7 +10,7 @@ from sqlxflow.control.backfill.request import DAY, Refused, Request, period_end,
 from sqlxflow.control.backfill.stored import Extent
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
 from sqlxflow.facts.dating import Query
-from sqlxflow.facts.time import Window, deletes, lag, span
+from sqlxflow.facts.time.windows import Window, deletes, lag, span
 from sqlxflow.history.overview import next_moment
 
 

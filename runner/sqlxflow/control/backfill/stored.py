@@ -10,7 +10,8 @@ from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.days import Days, day_at, midnight
 from sqlxflow.facts.dating import Query
 from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time import Window, stamps, window
+from sqlxflow.facts.time.stamps import stamps
+from sqlxflow.facts.time.windows import Window, window
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse, limits_of

@@ -16,7 +16,8 @@ from sqlxflow.control.backfill.stored import Extent, Stored
 from sqlxflow.control.backfill.windows import ByClock, ByVars, Step
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
 from sqlxflow.facts.dating import Query, has_no_rows
-from sqlxflow.facts.time import deletes, snapshot, span
+from sqlxflow.facts.time.snapshots import snapshot
+from sqlxflow.facts.time.windows import deletes, span
 from sqlxflow.script.draft import Draft
 from sqlxflow.script.load import is_repeatable
 from sqlxflow.script.partitions import read_partitioning

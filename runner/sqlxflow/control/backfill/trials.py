@@ -15,7 +15,7 @@ from sqlxflow.control.backfill.request import DAY, Refused, Request
 from sqlxflow.control.backfill.stored import Stored
 from sqlxflow.control.backfill.tables import TablePlanner
 from sqlxflow.days import Days
-from sqlxflow.facts.time import span
+from sqlxflow.facts.time.windows import span
 from sqlxflow.ports import PermanentError, Warehouse
 from sqlxflow.review.deferral import TableStart
 from sqlxflow.script.clock import at_moment

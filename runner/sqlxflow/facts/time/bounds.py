@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
+from sqlxflow.facts.outline.terms import DIFFERENCES, Source, Term, conjuncts
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.dates import Interval
 from sqlxflow.facts.time.dating import Dating, constant, datings
 from sqlxflow.facts.time.rendering import rendered
-from sqlxflow.facts.time.terms import DIFFERENCES, Source, Term, conjuncts
 from sqlxflow.facts.time.values import ANY_MOMENT, SHARD, Drivers, Values
 
 Side = Literal["start", "end"]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sqlxflow.compiler.manifest import Action
+from sqlxflow.facts.configs import keys_of, partition_column
+from sqlxflow.facts.outline.terms import Relation, Term, conjuncts
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound
-from sqlxflow.facts.time.configs import keys_of, partition_column
 from sqlxflow.facts.time.dating import Dating, datings
-from sqlxflow.facts.time.terms import Relation, Term, conjuncts
 
 # The columns in which Google Analytics repeats the day of a shard.
 _SHARD_DAYS = ("event_date", "date")

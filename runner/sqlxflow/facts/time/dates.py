@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlxflow.facts.time.terms import CLOCKS, DIFFERENCES, EPOCHS, Term
+from sqlxflow.facts.outline.terms import CLOCKS, DIFFERENCES, EPOCHS, Term
 
 _LENGTHS = {
     **{"MICROSECOND": timedelta(microseconds=1), "MILLISECOND": timedelta(milliseconds=1)},

@@ -4,9 +4,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from sqlxflow.facts.outline.terms import EPOCHS, Term
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.dates import Interval
-from sqlxflow.facts.time.terms import EPOCHS, Term
 
 _PASSING = frozenset(
     {"alias", "subquery", "MAX", "MIN", "ANY_VALUE", "REPLACE", "RIGHT", "REGEXP_EXTRACT"}

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from sqlxflow.facts.outline.flow import Flow, flow_of
+from sqlxflow.facts.outline.terms import Source
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Limit, Side
-from sqlxflow.facts.time.flow import Flow, flow_of
 from sqlxflow.facts.time.loads import cutter_of
-from sqlxflow.facts.time.terms import Source
 from sqlxflow.facts.time.values import ANY_MOMENT
 from sqlxflow.facts.time.windows import Span, window
 

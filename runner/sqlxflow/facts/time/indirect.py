@@ -2,9 +2,10 @@
 
 import re
 
+from sqlxflow.facts.outline.flow import flow_of
+from sqlxflow.facts.outline.terms import CLOCKS
 from sqlxflow.facts.project import Facts, target_of
-from sqlxflow.facts.time.flow import flow_of, texts_of
-from sqlxflow.facts.time.terms import CLOCKS
+from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time.windows import window
 
 _ADDS = re.compile(r"\b(?:INSERT|MERGE)\s", re.IGNORECASE)

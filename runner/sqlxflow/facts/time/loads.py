@@ -7,22 +7,15 @@ from datetime import date
 from functools import partial
 from typing import NamedTuple
 
+from sqlxflow.facts.configs import keys_of
+from sqlxflow.facts.outline.flow import UNREADABLE, Flow, Write, flow_of
+from sqlxflow.facts.outline.terms import Relation, Source, Term
 from sqlxflow.facts.project import Facts
+from sqlxflow.facts.texts import READS_CLOCK, table_of, texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter, Limit, joined
 from sqlxflow.facts.time.columns import placed
-from sqlxflow.facts.time.configs import keys_of
 from sqlxflow.facts.time.dating import Dating, datings
-from sqlxflow.facts.time.flow import (
-    READS_CLOCK,
-    UNREADABLE,
-    Flow,
-    Write,
-    flow_of,
-    table_of,
-    texts_of,
-)
-from sqlxflow.facts.time.terms import Relation, Source, Term
 from sqlxflow.facts.time.values import ANY_MOMENT, CLOCK, Drivers, Values, following, rebuilder
 from sqlxflow.facts.time.variation import may_vary
 

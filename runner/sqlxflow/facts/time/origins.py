@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 from typing import Literal
 
+from sqlxflow.facts.outline.flow import flow_of
+from sqlxflow.facts.outline.terms import CHANCE, CLOCKS, Term
 from sqlxflow.facts.project import Facts
-from sqlxflow.facts.time.flow import flow_of, table_of
+from sqlxflow.facts.texts import table_of
 from sqlxflow.facts.time.readings import rules_of
 from sqlxflow.facts.time.stamps import stored_values, writers
-from sqlxflow.facts.time.terms import CHANCE, CLOCKS, Term
 from sqlxflow.facts.time.volatility import volatility
 
 Origin = Literal["chance", "time", "itself", "unknown"]

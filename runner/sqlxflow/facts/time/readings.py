@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+from sqlxflow.facts.outline.flow import Flow, flow_of, flows_of
+from sqlxflow.facts.outline.terms import CLOCKS, DIFFERENCES, Place, Term
 from sqlxflow.facts.project import Facts
-from sqlxflow.facts.time.flow import Flow, flow_of, flows_of
-from sqlxflow.facts.time.stamps import holds_stamp, mentions_clock, stamping
-from sqlxflow.facts.time.terms import CLOCKS, DIFFERENCES, Place, Term
+from sqlxflow.facts.texts import mentions_clock
+from sqlxflow.facts.time.stamps import holds_stamp, stamping
 from sqlxflow.facts.tokens import tokenize
 
 Rule = Literal[

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from sqlxflow.facts.outline.terms import Place, Term
 from sqlxflow.facts.time.readings import pinned, rules_of
-from sqlxflow.facts.time.terms import Place, Term
 from sqlxflow.facts.time.values import Values
 from sqlxflow.facts.tokens import quoted
 

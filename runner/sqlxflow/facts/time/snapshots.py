@@ -2,9 +2,9 @@
 
 import re
 
+from sqlxflow.facts.configs import identifies_rows, keys_of, partition_column
+from sqlxflow.facts.outline.flow import Flow, flow_of
 from sqlxflow.facts.project import Facts
-from sqlxflow.facts.time.configs import identifies_rows, keys_of, partition_column
-from sqlxflow.facts.time.flow import Flow, flow_of
 from sqlxflow.facts.time.loads import Load, key_moves, loads_of
 from sqlxflow.facts.time.stamps import AUDIT_NAME
 from sqlxflow.facts.time.values import Values

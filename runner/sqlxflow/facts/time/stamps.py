@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sqlxflow.compiler.manifest import Target
+from sqlxflow.facts.outline.flow import Flow, flows_of
+from sqlxflow.facts.outline.terms import CLOCKS, Term
 from sqlxflow.facts.project import Facts, target_of
-from sqlxflow.facts.time.flow import READS_CLOCK, Flow, flows_of, table_of, texts_of
-from sqlxflow.facts.time.terms import CLOCKS, Term
+from sqlxflow.facts.texts import mentions_clock, table_of
 
 # BigQuery's own record of when a table was made or changed.
 _METADATA = re.compile(r"information_schema\.(tables|partitions|table_storage)$|\.__tables__$")
@@ -104,16 +105,6 @@ def routine_reads_clock(facts: Facts, written: str) -> bool:
     path = written.split(".")
     built = facts.builders(target_of(path, facts.manifest.project)) if len(path) > 1 else []
     return any(mentions_clock(facts, name) for name in built)
-
-
-def mentions_clock(facts: Facts, name: str) -> bool:
-    """A quick test, which spares most actions the reading of their SQL."""
-    return facts.kept(_mentions_clock, name)
-
-
-def _mentions_clock(facts: Facts, name: str) -> bool:
-    action = facts.manifest.actions[name]
-    return any(map(READS_CLOCK.search, (*texts_of(action, True), *texts_of(action, False))))
 
 
 def _flows(facts: Facts, table: str) -> list[tuple[str, Flow]]:

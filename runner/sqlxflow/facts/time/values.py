@@ -6,14 +6,15 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from sqlxflow.facts.configs import partition_column
+from sqlxflow.facts.outline.flow import Flow, flow_of
+from sqlxflow.facts.outline.terms import CLOCKS, Term
 from sqlxflow.facts.project import Facts
+from sqlxflow.facts.texts import READS_CLOCK
 from sqlxflow.facts.time import dates
-from sqlxflow.facts.time.configs import partition_column
 from sqlxflow.facts.time.dating import datings
-from sqlxflow.facts.time.flow import READS_CLOCK, Flow, flow_of
 from sqlxflow.facts.time.readings import rules_of
 from sqlxflow.facts.time.stamps import is_stamp, routine_reads_clock, writers
-from sqlxflow.facts.time.terms import CLOCKS, Term
 from sqlxflow.facts.time.variation import DATE, tokens_at, variation
 
 # For what is the same at any moment, such as a value's type.

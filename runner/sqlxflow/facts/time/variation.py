@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest
+from sqlxflow.facts.outline.flow import Flow, flow_of
+from sqlxflow.facts.outline.terms import Place
 from sqlxflow.facts.project import Facts
+from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
-from sqlxflow.facts.time.flow import Flow, flow_of, texts_of
-from sqlxflow.facts.time.terms import Place
 from sqlxflow.facts.tokens import tokenize
 
 # The name that stands for `Date` among the names of vars.

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
+from sqlxflow.facts.outline.nesting import Group, Items, inside, key, nest, split
+from sqlxflow.facts.outline.terms import CHANCE, CLOCKS
 from sqlxflow.facts.project import Facts
+from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
-from sqlxflow.facts.time.flow import texts_of
-from sqlxflow.facts.time.nesting import Group, Items, inside, key, nest, split
 from sqlxflow.facts.time.readings import readings
-from sqlxflow.facts.time.terms import CHANCE, CLOCKS
 from sqlxflow.facts.tokens import tokenize
 
 _CHANCE = CHANCE | {"KEYS.NEW_KEYSET", "KEYS.NEW_WRAPPED_KEYSET", "AEAD.ENCRYPT"}

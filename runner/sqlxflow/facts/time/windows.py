@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
+from sqlxflow.facts.configs import identifies_rows, is_partitioned_by_instant
+from sqlxflow.facts.outline.flow import Flow, Write, flow_of
+from sqlxflow.facts.outline.terms import COMPARISONS, conjuncts
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, joined, rank
 from sqlxflow.facts.time.columns import dates_rows, placed
-from sqlxflow.facts.time.configs import identifies_rows, is_partitioned_by_instant
-from sqlxflow.facts.time.flow import Flow, Write, flow_of
 from sqlxflow.facts.time.loads import Load, cutter_of, key_moves, label_bounds, loads_of
-from sqlxflow.facts.time.terms import COMPARISONS, conjuncts
 from sqlxflow.facts.time.values import Drivers, Values, Watermark
 
 Kind = Literal["vars", "clock", "watermark", "none", "unknown"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlxflow.facts.time.nesting import (
+from sqlxflow.facts.outline.nesting import (
     Group,
     Items,
     clauses,
@@ -15,7 +15,7 @@ from sqlxflow.facts.time.nesting import (
     name_of,
     split,
 )
-from sqlxflow.facts.time.terms import (
+from sqlxflow.facts.outline.terms import (
     CLOCKS,
     COMPARISONS,
     DIFFERENCES,

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sqlxflow.facts.time.expressions import Expressions, Scope
-from sqlxflow.facts.time.nesting import (
+from sqlxflow.facts.outline.expressions import Expressions, Scope
+from sqlxflow.facts.outline.nesting import (
     Items,
     clauses,
     index_of,
@@ -14,7 +14,7 @@ from sqlxflow.facts.time.nesting import (
     name_of,
     split,
 )
-from sqlxflow.facts.time.terms import Grouping, Place, Relation, Source, Term, either, table
+from sqlxflow.facts.outline.terms import Grouping, Place, Relation, Source, Term, either, table
 
 _CLAUSES = frozenset(
     {"SELECT", "FROM", "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "LIMIT"}

@@ -1,0 +1,8 @@
+"""The one outline of an action's SQL. It reads tokens, and needs no table's schema.
+
+nesting        tokens, nested by their brackets
+terms          what the others build: a `Term` for an expression, a `Relation` for a query
+expressions    an expression -> a term, whose names are resolved
+queries        a query -> a relation: its columns, and the filters that its rows have passed
+flow           a script -> what each statement writes, and from what
+"""
