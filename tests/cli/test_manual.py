@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import typer
 
-from sqlxflow.cli.main import app
+from sqlxflow.cli.main import program
 
 REPOSITORY = Path(__file__).parents[2]
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "examples/shop/README.md"]
 PAGES += sorted(REPOSITORY.glob("docs/*.md"))
-COMMANDS = {n: c for n, c in typer.main.get_command(app).commands.items() if not c.hidden}
+COMMANDS = {n: c for n, c in typer.main.get_command(program()).commands.items() if not c.hidden}
 
 
 def shell_blocks(page):

@@ -83,7 +83,7 @@ def test_a_load_that_is_billed_for_the_whole_table_is_a_warning(
 
 
 def test_ctrl_c_stops_the_jobs_and_removes_the_dataset(project, monkeypatch, sent):
-    from sqlxflow.cli.commands import doctor
+    from sqlxflow.cli.views import doctor
 
     started, show, query, queries = threading.Event(), doctor._show, DuckWarehouse.query, []
 

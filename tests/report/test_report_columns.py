@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sqlxflow.check.lineage import Lineage
-from sqlxflow.cli.commands import lineage
+from sqlxflow.cli.views import lineage
 from tests.report.test_report_page import node, press, report_of, selected
 
 # What the details list for each column: where it comes from, what it feeds, and who reads it.
@@ -46,7 +46,7 @@ def test_the_page_and_the_command_agree_on_every_column(example, shop, show, mon
     shop.cli("lineage", named[0])
     for name in named:
         root = graphs[0].find(name)
-        up, down = (lineage._as_json(graphs[0], root, way)["columns"] for way in (False, True))
+        up, down = (lineage.as_json(graphs[0], root, way)["columns"] for way in (False, True))
         readers = {reader["action"] for each in down for reader in each["used_by"]}
         told = [{each["name"] for each in up[1:]}, {each["name"] for each in down[1:]}, readers]
         assert list(map(set, listed[name])) == told, name

@@ -1,7 +1,7 @@
 """The Typer application, and the decorator that adds a command to it."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -9,8 +9,13 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from sqlxflow.cli.options import with_groups
 from sqlxflow.cli.spellings import respelled
+from sqlxflow.control.options import Place
 
-# The modules of cli/flags/, in the order of `--help`.
+if TYPE_CHECKING:
+    from sqlxflow.control.backends import Backend
+
+Function = Callable[..., None]
+# The modules of cli/commands/, in the order of `--help`.
 TASKS = {
     "project": "Write and check a project",
     "data": "Look at data",
@@ -21,6 +26,7 @@ TASKS = {
     "deploy": "Deploy",
     "dataform": "Help",
 }
+_COMMANDS: dict[str, tuple[Function, dict[str, Any]]] = {}
 
 
 class _Command(TyperCommand):
@@ -45,26 +51,46 @@ class _Program(TyperGroup):
                 )
 
 
-app = typer.Typer(
-    cls=_Program,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
+def command(name: str, *examples: str, **settings: Any) -> Callable[[Function], Function]:
+    """Add a command. `settings` are Typer's."""
+    lines = (f"  sqlxflow {name} {text}".rstrip() for text in examples)
+    epilog = "\n".join(["\b\nExamples:", *lines]) if examples else None
 
-
-def command(name: str, *examples: str) -> Callable[[Callable[..., None]], Any]:
-    epilog = "\b\nExamples:\n" + "\n".join(
-        f"  sqlxflow {name} {text}".rstrip() for text in examples
-    )
-
-    def add(function: Callable[..., None]) -> Any:
+    def add(function: Function) -> Function:
         task = TASKS[function.__module__.rpartition(".")[2]]
-        register = app.command(name, cls=_Command, epilog=epilog, rich_help_panel=task)
-        return register(with_groups(function))
+        _COMMANDS[name] = function, {"epilog": epilog, "rich_help_panel": task, **settings}
+        return function
 
     return add
+
+
+def program(called: str = "") -> typer.Typer:
+    """Typer builds every command that it has, so it gets only the `called` one if that is known."""
+    app = typer.Typer(
+        cls=_Program,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(epilog="\b\nExample:\n  sqlxflow init shop && sqlxflow run shop")(_program)
+    for name in [called] if called in _COMMANDS else _COMMANDS:
+        function, settings = _COMMANDS[name]
+        app.command(name, cls=_Command, **settings)(with_groups(function))
+    return app
+
+
+def opened(place: Place, aside: bool = False) -> "Backend":
+    """Open a command's backend. With `aside`, its progress goes to standard error."""
+    from sqlxflow.cli.views.terminal import Reporter
+    from sqlxflow.control.backends import open_backend
+
+    return open_backend(place, Reporter(aside))
+
+
+def fail_if(condition: object) -> None:
+    if condition:
+        raise typer.Exit(1)
 
 
 def _show_version(asked: bool) -> None:
@@ -75,7 +101,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(epilog="\b\nExample:\n  sqlxflow init shop && sqlxflow run shop")
 def _program(
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")

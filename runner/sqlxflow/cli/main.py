@@ -4,31 +4,18 @@ import atexit
 import gc
 import signal
 import sys
-from copy import copy
 from importlib import import_module
 
-from typer import Typer
-
-from sqlxflow.cli.app import TASKS, app
-
-__all__ = ["app", "invoke", "main"]
+from sqlxflow.cli.app import TASKS, program
 
 for _task in TASKS:
-    import_module(f"sqlxflow.cli.flags.{_task}")
-
-
-def _narrowed(first: list[str]) -> Typer:
-    """Typer builds every command before it looks at the arguments; most calls need one."""
-    narrow = copy(app)
-    named = [found for found in app.registered_commands if [found.name] == first != ["help"]]
-    narrow.registered_commands = named or app.registered_commands
-    return narrow
+    import_module(f"sqlxflow.cli.commands.{_task}")
 
 
 def invoke(arguments: list[str]) -> None:
     """Run one command line. It always ends in `SystemExit`."""
     try:
-        _narrowed(arguments[:1])(arguments, prog_name="sqlxflow")
+        program(*arguments[:1])(arguments, prog_name="sqlxflow")
     except Exception as error:
         from sqlxflow.cli.views.terminal import complain
         from sqlxflow.compiler.errors import SqlxflowError

@@ -22,8 +22,6 @@ Words = list[str] | None
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 # A parameter `folder` stands for --project-dir.
 Folder = Annotated[Path | None, Argument(metavar="DIR", help="The project's folder.")]
-RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or last.")]
-Force = Annotated[bool, Option("--force", help="Retry even where rows could be written twice.")]
 
 
 def _flag(help_text: str, metavar: str | None = None, **limits: int) -> dict[str, Any]:

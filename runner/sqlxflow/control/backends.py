@@ -110,6 +110,10 @@ class Backend(ExitStack, ABC):
     def view(self, graph: RunGraph, scripts: bool = False) -> RunView:
         return status.view_run(self.state, graph, scripts=scripts)
 
+    def status_of(self, view: RunView) -> str:
+        is_dead = view.status == "running" and not self.is_attended()
+        return "interrupted" if is_dead else view.status
+
     def publish(self, topic: Topic, data: bytes) -> str:
         return self._bus.publish(topic, [Envelope(data)])[0]
 
@@ -186,8 +190,7 @@ class InProcessBackend(Backend):
         actions = self.manifest.actions if self.manifest else {}
         declared = [action.target for action in actions.values() if action.kind == "declaration"]
         self.take_over()
-        data = self.place.project_dir / "data"
-        warehouse = DuckWarehouse(self.database, data, project, declared, actions)
+        warehouse = DuckWarehouse(self.database, self.place.data_dir, project, declared, actions)
         self.callback(warehouse.close)
         return warehouse
 

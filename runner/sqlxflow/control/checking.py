@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
-from sqlxflow.compiler.errors import SqlxflowError
+from sqlxflow.compiler.errors import ProjectError, SqlxflowError
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.control.building import build, loading
 from sqlxflow.control.options import Compiling, Picks, Place, Project
@@ -11,6 +11,7 @@ from sqlxflow.control.wording import counted
 
 if TYPE_CHECKING:
     from sqlxflow.check.checker import Checker
+    from sqlxflow.check.results import CheckedProject
     from sqlxflow.control.backends import Backend
     from sqlxflow.control.listener import Listener
     from sqlxflow.control.older_code import OlderRows
@@ -28,7 +29,7 @@ def checker_for(project: Project, with_lineage: bool = True) -> "Checker":
     from sqlxflow.check.checker import Checker
     from sqlxflow.sources.data_folder import DataFolder
 
-    return Checker(DataFolder(project.project_dir / "data").schema_of, with_lineage)
+    return Checker(DataFolder(project.data_dir).schema_of, with_lineage)
 
 
 def to_check(
@@ -44,6 +45,19 @@ def to_check(
     with open_backend(Place(project.project_dir, project.env)) as backend:
         choice = choose(backend, picks, compiling)
     return choice.as_compiled, choice.reasons
+
+
+def check(
+    project: Project, picks: Picks, compiling: Compiling, never_raises: bool
+) -> "CheckedProject":
+    """With `never_raises`, what keeps the whole project from compiling is among the diagnostics."""
+    try:
+        manifest, selected = to_check(project, picks, compiling)
+    except ProjectError as error:
+        if not never_raises:
+            raise
+        manifest, selected = Manifest(project="", location="", diagnostics=error.diagnostics), None
+    return checker_for(project, with_lineage=False).check(manifest, selected)
 
 
 def releasable(

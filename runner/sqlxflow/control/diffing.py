@@ -18,7 +18,7 @@ from sqlxflow.control.listener import Listener
 from sqlxflow.control.options import Compiling, Matching, Picks
 from sqlxflow.control.reviewing import Comparing
 from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time import stamps
+from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.facts.tokens import tokenize
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse, limits_of
@@ -43,7 +43,7 @@ from sqlxflow.sources.data_folder import DataFolder
 LOCAL_MEBIBYTES = 200
 
 
-class Difference(Struct):
+class ProjectDiff(Struct):
     """As `--json` prints it."""
 
     tables: list[TableDiff]
@@ -51,7 +51,7 @@ class Difference(Struct):
     not_rebuilt: list[str]
 
 
-def diff(backend: Backend, picks: Picks, compiling: Compiling, how: Matching) -> Difference:
+def diff(backend: Backend, picks: Picks, compiling: Compiling, how: Matching) -> ProjectDiff:
     condition = "" if how.where is None else checked_condition(how.where)
     tolerance = None if how.tolerance is None else read_tolerance(how.tolerance)
     picks = with_fields(picks, defer=True)
@@ -91,11 +91,11 @@ def diff(backend: Backend, picks: Picks, compiling: Compiling, how: Matching) ->
         if not any(is_named(column, [word]) for column in ignored):
             backend.listener.warn(f'--ignore "{word}" names no column that would be compared.')
     columns = _both_sides(warehouse, sides, diffs)
-    schema_of = DataFolder(backend.place.project_dir / "data").schema_of
-    return Difference(diffs, not_rebuilt(manifest, diffs, built, columns, schema_of))
+    schema_of = DataFolder(backend.place.data_dir).schema_of
+    return ProjectDiff(diffs, not_rebuilt(manifest, diffs, built, columns, schema_of))
 
 
-def without_values(found: Difference, listener: Listener) -> Difference:
+def without_values(found: ProjectDiff, listener: Listener) -> ProjectDiff:
     """Keep names and counts. The warehouse's error may quote a value too, so it is told aside."""
     tables = []
     for each in found.tables:
@@ -130,7 +130,7 @@ def _secrets(
     @cache
     def describe(target: Target) -> Table | None:
         if is_local:
-            return DataFolder(backend.place.project_dir / "data").schema_of(target)
+            return DataFolder(backend.place.data_dir).schema_of(target)
         return described(backend.warehouse, target)
 
     with ThreadPoolExecutor(8) as pool:

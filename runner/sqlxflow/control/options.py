@@ -13,6 +13,10 @@ class Project:
     project_dir: Path = Path()
     env: str = ""
 
+    @property
+    def data_dir(self) -> Path:
+        return self.project_dir / "data"
+
     def flags(self) -> list[str]:
         """What a command that we suggest needs, to act on this same project."""
         words = ["--env", self.env] * bool(self.env)
@@ -42,15 +46,21 @@ class Workplace(Place):
 
 
 @dataclass
-class Picks:
+class Selecting:
+    """What every command that takes a selection has, and all that `backfill` has."""
+
     actions: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     workflow: str = ""
-    changed: bool = False
     include_deps: bool = False
     include_dependents: bool = False
     with_assertions: bool = False
+
+
+@dataclass
+class Picks(Selecting):
+    changed: bool = False
     full_refresh: bool = False
     defer: bool = False
     defer_to: str | None = None

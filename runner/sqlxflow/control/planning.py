@@ -26,7 +26,7 @@ from sqlxflow.state.proofs import UNCHANGED
 _ABOUT_ROUTINES = re.compile("function|procedure|not found", re.IGNORECASE)
 
 
-class Planned(Struct):
+class PlannedAction(Struct):
     """One action of a plan, as `--json` prints it."""
 
     name: str
@@ -43,7 +43,7 @@ class Planned(Struct):
     script: str = ""
 
 
-class Verdict(Struct):
+class Validation(Struct):
     """One action of a dry run."""
 
     name: str
@@ -62,7 +62,7 @@ def with_due_gates(backend: Backend, choice: Choice) -> Choice:
     return replace(choice, reasons=choice.reasons | due)
 
 
-def plan(backend: Backend, choice: Choice) -> Iterator[Planned]:
+def plan(backend: Backend, choice: Choice) -> Iterator[PlannedAction]:
     manifest, full_refresh = choice.manifest, choice.selection.full_refresh
     if not (actions := _in_order(backend, choice)):
         return
@@ -71,7 +71,7 @@ def plan(backend: Backend, choice: Choice) -> Iterator[Planned]:
     moment, outlook = choice.moment, Outlook(backend, choice, warehouse)
     for action in actions:
         name = action.name
-        step = Planned(name, action.file, choice.reasons[name], described(manifest, action))
+        step = PlannedAction(name, action.file, choice.reasons[name], described(manifest, action))
         days = choice.review.days.get(name) if choice.review else None
         if start := starts.get(name):
             step.before, step.notices = start.statements, [f"It {start.words}."]
@@ -113,7 +113,7 @@ def older_rows(backend: Backend, choice: Choice) -> list[older_code.OlderRows]:
     return older_code.listed(backend, codes, choice.reasons)
 
 
-def dry_run(backend: Backend, choice: Choice) -> Iterator[Verdict]:
+def dry_run(backend: Backend, choice: Choice) -> Iterator[Validation]:
     from sqlxflow.check.staleness import Staleness
     from sqlxflow.control.columns import failing_loads
 
@@ -126,9 +126,9 @@ def dry_run(backend: Backend, choice: Choice) -> Iterator[Verdict]:
     for action in _in_order(backend, choice):
         name = action.name
         if action.errors or name in failing:
-            yield Verdict(name, "failed", str(failing.get(name) or action.errors[0]))
+            yield Validation(name, "failed", str(failing.get(name) or action.errors[0]))
         elif stale := staleness.of(action):
-            yield Verdict(
+            yield Validation(
                 name, "failed" if stale.error else "skipped", str(stale.error or stale.reason)
             )
         else:
@@ -143,11 +143,11 @@ def dry_run(backend: Backend, choice: Choice) -> Iterator[Verdict]:
                 )
             except (prepare.Unrunnable, PermanentError) as error:
                 if _ABOUT_ROUTINES.search(str(error)) and (excuse := staleness.excuse(action)):
-                    yield Verdict(name, "skipped", excuse)
+                    yield Validation(name, "skipped", excuse)
                 else:
-                    yield Verdict(name, "failed", str(error_of(manifest, action, error)))
+                    yield Validation(name, "failed", str(error_of(manifest, action, error)))
             else:
-                yield Verdict(name, "succeeded", bytes=read)
+                yield Validation(name, "succeeded", bytes=read)
 
 
 def _in_order(backend: Backend, choice: Choice) -> list[Action]:

@@ -65,7 +65,7 @@ class Production:
 
     def stamps(self, names: Collection[str]) -> dict[str, frozenset[str]]:
         """The columns that hold the time of the load, by the code that built each table."""
-        from sqlxflow.facts.time import stamps
+        from sqlxflow.facts.time.stamps import stamps
 
         return {name: stamps(facts_of(code), name) for name, code in self.codes(names).items()}
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlxflow.causes import runs as causes
 from sqlxflow.causes.loads import AssertionFailed
@@ -17,7 +17,7 @@ from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import flags_of
 from sqlxflow.control.replanning import left_for_todays_code, scope_of, successor
 from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time import keeps_history
+from sqlxflow.facts.time.snapshots import keeps_history
 from sqlxflow.history.status import ActionView, RunView
 from sqlxflow.messages import Rejected
 from sqlxflow.selection import some_of
@@ -47,21 +47,32 @@ class Advice:
     # For each assertion that found rows, the command that shows them.
     failing_rows: dict[str, str] = field(default_factory=dict)
 
+    def lines(self) -> list[str]:
+        return [*self.cautions, *(f"{when}:  {command}" for when, command in self.remedies)]
 
-def state_of(backend: Backend, view: RunView) -> str:
-    return "interrupted" if view.status == "running" and not backend.is_attended() else view.status
+
+def failing_rows(backend: Backend, view: RunView, assertion: ActionView) -> list[dict[str, Any]]:
+    """A few of them, less their tagged values. None while another process has the warehouse."""
+    from sqlxflow.review.tagged_values import without_tagged
+
+    if not backend.can_query():
+        return []
+    code = backend.state.manifests.load(view.manifest, view.run)
+    backend.manifest = backend.manifest or code
+    rows = backend.warehouse.query(_rows_query(assertion))
+    return rows and without_tagged(rows, code, assertion.name, backend.warehouse)
 
 
-def rows_query(action: ActionView) -> str:
+def _rows_query(action: ActionView) -> str:
     return f"SELECT * FROM `{action.name}` LIMIT {FAILING_ROWS}"
 
 
 def advise(backend: Backend, view: RunView) -> Advice:
-    advice = Advice(interrupted=state_of(backend, view) == "interrupted")
+    advice = Advice(interrupted=backend.status_of(view) == "interrupted")
     if view.status == "succeeded":
         return advice
     for action in filter(_found_rows, view.actions):
-        advice.failing_rows[action.name] = backend.command("query", rows_query(action))
+        advice.failing_rows[action.name] = backend.command("query", _rows_query(action))
     graph = successor(backend.state, backend.state.graph(view.run))
     if graph.run.id != view.run:
         view = backend.view(graph)
@@ -135,7 +146,7 @@ class _Retries:
             return
         if self._failed:
             yield from self._after_failures(manifest)
-        elif state_of(backend, view) != "running":
+        elif backend.status_of(view) != "running":
             yield self._retry("To finish it")
 
     def _is_refused(self) -> bool:

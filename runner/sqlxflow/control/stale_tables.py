@@ -11,13 +11,15 @@ from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.compiler.names import Names
 from sqlxflow.compiler.settings import Freshness
 from sqlxflow.control.backends import Backend
+from sqlxflow.control.choosing import code_for
+from sqlxflow.control.options import Compiling, Picks
 from sqlxflow.freshness import age_of
 from sqlxflow.ports import JobOptions, PermanentError, Warehouse
 from sqlxflow.scheduler.skipping.last_results import confirmed_at
 from sqlxflow.state.repository import State
 
 
-class Finding(Struct):
+class TableAge(Struct):
     name: str
     status: Literal["fresh", "stale", "unknown"]
     column: str
@@ -31,9 +33,10 @@ class Finding(Struct):
 
 
 def findings(
-    backend: Backend, manifest: Manifest, words: Iterable[str], now: float
-) -> list[Finding]:
+    backend: Backend, compiling: Compiling, words: Iterable[str], now: float
+) -> list[TableAge]:
     """With no `words`, check them all."""
+    manifest = backend.manifest = code_for(backend, Picks(), compiling)
     names = Names(manifest)
     chosen = {name for word in words for name in names.matching(word)}
     rules = {
@@ -55,9 +58,9 @@ def _is_table(action: Action) -> bool:
 
 def _check(
     state: State, warehouse: Warehouse, manifest: Manifest, now: float, name: str, rule: Freshness
-) -> Finding:
+) -> TableAge:
     action = manifest.actions[name]
-    found = Finding(name, "unknown", rule.column, rule.within_seconds)
+    found = TableAge(name, "unknown", rule.column, rule.within_seconds)
     options = JobOptions(max_bytes_billed=manifest.settings_for(action).max_bytes_billed)
     try:
         age = age_of(warehouse, action.target, rule, now, options)

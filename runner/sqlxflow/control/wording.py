@@ -22,3 +22,19 @@ def size(count: int) -> str:
 def moment(seconds: float, utc: bool = False) -> str:
     at = datetime.fromtimestamp(seconds, UTC)
     return f"{at if utc else at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def billed(count: int, withheld: int = 0) -> str:
+    """Under row access policies BigQuery withholds a job's bytes, which is not to say 0."""
+    if not withheld:
+        return size(count)
+    return f"at least {size(count)}" if count else "unknown bytes"
+
+
+def savings(skipped: int, count: int) -> str:
+    """Of the actions that were skipped as unchanged. Empty if there are none."""
+    whose = "Its last build was" if skipped == 1 else "Their last builds were"
+    sent = f"{counted(skipped, 'action')} could not have changed, and sent no job."
+    if not count:
+        return sent if skipped else ""
+    return f"{sent} {whose} billed {size(count)}."

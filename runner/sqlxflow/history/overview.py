@@ -12,7 +12,7 @@ from sqlxflow.compiler.settings import Workflow
 from sqlxflow.history.gaps import GapView, listed_gaps
 from sqlxflow.history.status import RunView, outline
 from sqlxflow.scheduler import lateness
-from sqlxflow.scheduler.gaps.forecast import runs_owed
+from sqlxflow.scheduler.gaps.forecast import in_words, runs_owed
 from sqlxflow.scheduler.triggers import controls, workflow_queue
 from sqlxflow.scheduler.triggers.requests import runs_of
 from sqlxflow.state.queue_records import QueuedTrigger
@@ -43,6 +43,10 @@ class WorkflowView(Struct, kw_only=True):
     # The most runs that making up for missed moments can take before its next run.
     runs_owed: int
     gaps: list[GapView]
+
+    @property
+    def owed_in_words(self) -> str:
+        return in_words(self.workflow, self.runs_owed, at_most=True)
 
 
 def overview(

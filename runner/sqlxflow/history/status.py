@@ -11,6 +11,7 @@ from sqlxflow.scheduler.ordering import admission
 from sqlxflow.scheduler.ordering.blockers import Blockers
 from sqlxflow.state.graph import Attempt, RunGraph
 from sqlxflow.state.progress import ActionProgress, Progress, read_progress
+from sqlxflow.state.proofs import UNCHANGED
 from sqlxflow.state.records import Claim, Result
 from sqlxflow.state.repository import State
 from sqlxflow.state.run_log import RunLog
@@ -60,6 +61,10 @@ class ActionView(Struct, kw_only=True):
         """None unless it has failed, and for a failure that format 1 or 2 stored."""
         return self.history[-1].cause if self.status == "failed" else None
 
+    @property
+    def is_unchanged(self) -> bool:
+        return self.status == "succeeded" and any(a.effect == UNCHANGED for a in self.history[-1:])
+
 
 class RunView(Struct, kw_only=True):
     run: str
@@ -75,6 +80,18 @@ class RunView(Struct, kw_only=True):
     notices: tuple[str, ...] = ()
     # Dependencies come before their dependents.
     actions: tuple[ActionView, ...] = ()
+
+    @property
+    def billed(self) -> tuple[int, int]:
+        """The bytes, and the number of attempts whose bytes BigQuery withheld."""
+        attempts = [attempt for action in self.actions for attempt in action.history]
+        return sum(a.bytes_billed for a in attempts), sum(a.bytes_withheld for a in attempts)
+
+    @property
+    def saved(self) -> tuple[int, int]:
+        """The number of unchanged actions, and the bytes that their last builds were billed."""
+        saved = [action.history[-1].bytes_saved for action in self.actions if action.is_unchanged]
+        return len(saved), sum(saved)
 
 
 def outline(state: State, graph: RunGraph) -> RunView:

@@ -9,9 +9,8 @@ import msgspec
 from sqlxflow.check.results import CheckedProject
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest
-from sqlxflow.control.billing import billed, billed_for, is_unchanged, savings_of
 from sqlxflow.control.remedies import Advice
-from sqlxflow.control.wording import counted, duration, moment, size
+from sqlxflow.control.wording import billed, counted, duration, moment, savings, size
 from sqlxflow.history.status import ActionView, AttemptView, RunView
 from sqlxflow.report.columns import columns_of, is_partial
 from sqlxflow.report.layout import lay_out
@@ -118,8 +117,8 @@ def _run(run: RunView, numbers: dict[str, int], advice: Advice, clock: Clock) ->
         "started": moment(run.started_at, utc=True),
         "seconds": clock.seconds,
         "took": duration(span),
-        "billed": billed_for(run),
-        "savings": savings_of(run.actions),
+        "billed": billed(*run.billed),
+        "savings": savings(*run.saved),
         "ticks": [_tick(clock.seconds * n / _TICKS, clock.seconds) for n in range(_TICKS + 1)],
         "pauses": [(clock.at(end), duration(length)) for end, length in clock.pauses],
         "criticalPath": [numbers[name] for name in critical_path(run)],
@@ -191,7 +190,7 @@ def _outcome(
         attempts[-1]["status"] = "interrupted"
     if any(attempt.script for attempt in view.history):
         shown["sql"] = ""
-    state = "unchanged" if is_unchanged(view) else view.status
+    state = "unchanged" if view.is_unchanged else view.status
     seconds = sum((each["end"] or clock.seconds) - each["start"] for each in attempts)
     return shown | {
         "state": "interrupted" if stopped else state,

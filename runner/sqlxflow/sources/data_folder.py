@@ -155,6 +155,11 @@ def example_stem(pattern: Target) -> str:
     return stem if stem == pattern.name else stem + "20260301"[typed:]
 
 
+def not_found(target: Target) -> str:
+    """BigQuery's words for a missing table, which the local warehouse uses too."""
+    return f"Not found: Table {target}."
+
+
 def shown(file: Path) -> str:
     """Return a file's path from the project's folder."""
     has_project = file.parts[-4:-3] == ("data",) and file.parts[-3] != "data"

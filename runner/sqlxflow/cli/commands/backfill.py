@@ -1,67 +1,73 @@
-"""`backfill`: recompute a range of days, or accept the rows that older code left."""
+"""The command that recomputes a range of dates."""
 
-from datetime import date
+from datetime import datetime
+from typing import Annotated
 
-import typer
-from msgspec.structs import replace
+from typer import BadParameter, Option
 
-from sqlxflow.cli.views import summary
-from sqlxflow.cli.views.backfill import show_plan
-from sqlxflow.cli.views.terminal import Reporter, Screen
-from sqlxflow.control import interrupts, older_code
-from sqlxflow.control.backends import open_backend
-from sqlxflow.control.backfill.estimates import estimates
-from sqlxflow.control.backfill.request import Request
-from sqlxflow.control.backfill.running import Backfill
-from sqlxflow.control.choosing import choose
-from sqlxflow.control.options import Compiling, Picks, Workplace
-from sqlxflow.control.wording import counted
-from sqlxflow.history.status import RunView
+from sqlxflow.cli.app import command, fail_if, opened
+from sqlxflow.control.options import Compiling, Picks, Selecting, Workplace
 
-_RESUMES = "The same command resumes from there."
+_DAY = ["%Y-%m-%d"]
 
 
-def backfill(
-    place: Workplace, picks: Picks, compiling: Compiling, request: Request, dry_run: bool
+@command(
+    "backfill",
+    "--from 2026-03-01 --to 2026-03-31 --actions visits --include-dependents",
+    "--from 2026-01-01 --months 1 --tags daily --dry-run",
+)
+def _backfill(
+    place: Workplace,
+    tables: Selecting,
+    compiling: Compiling,
+    first: Annotated[
+        datetime | None,
+        Option("--from", formats=_DAY, metavar="DAY", help="The first day of data."),
+    ] = None,
+    last: Annotated[
+        datetime | None,
+        Option("--to", formats=_DAY, metavar="DAY", help="The last day; by default the newest."),
+    ] = None,
+    days: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Days in a window; by default as many as a table allows."),
+    ] = None,
+    months: Annotated[
+        int | None, Option(min=1, metavar="N", help="Calendar months in a window.")
+    ] = None,
+    again: Annotated[bool, Option("--again", help="Repeat finished windows too.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Empty days that have no source, and load days again.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show each table's windows and jobs; run nothing.")
+    ] = False,
+    accept: Annotated[
+        bool, Option("--accept", help="Keep the rows of older code as they are; run nothing.")
+    ] = False,
 ) -> None:
-    screen, told = Screen(), set[str]()
+    """Recompute days of incremental tables, whether they follow vars, the clock or a watermark."""
+    from sqlxflow.cli.views.backfill import show_accepted, show_backfill, show_windows
+    from sqlxflow.control import choosing, interrupts, older_code
+    from sqlxflow.control.backfill.request import Request
+    from sqlxflow.control.backfill.running import Backfill
+
+    picks, since, until = Picks(**vars(tables)), first and first.date(), last and last.date()
+    if accept and (dry_run or again or force or days or months):
+        raise BadParameter("it takes only a selection, --from and --to.", param_hint="--accept")
+    if accept:
+        with opened(place) as backend:
+            choice = choosing.choose(backend, picks, compiling)
+            accepted = older_code.accept(backend, choice.manifest, choice.reasons, since, until)
+        show_accepted(accepted)
+        return
+    if not since:
+        raise BadParameter("give the first day, such as 2026-03-01.", param_hint="--from")
+    request = Request(since, until, days, months, again, force)
     # Until the first run there is nothing to cancel, so Ctrl-C need not wait.
-    with interrupts.heeded(at_once=True), open_backend(place, Reporter()) as backend:
+    with interrupts.heeded(at_once=True), opened(place) as backend:
         work = Backfill(backend, picks, compiling, request)
-        turns = list(work.turns())
-        show_plan(screen, work, list(estimates(work, dry_run and place.on != "local")), dry_run)
-        if dry_run:
-            return
-
-        def show(view: RunView) -> None:
-            # A retry would finish only this window, so the way on is the same command.
-            notices = [text for text in view.notices if text not in told]
-            told.update(notices)
-            summary.summarize(backend, screen, replace(view, notices=notices), with_remedies=False)
-            screen.say()
-
-        with interrupts.heeded():
-            try:
-                stopped = work.run(show)
-            except KeyboardInterrupt:
-                screen.say(f"Stopped. {_RESUMES}")
-                raise
-    if stopped:
-        where = stopped.title.split(" of ")[0].lower() if stopped.step.days else "this run"
-        screen.say(f"Stopped at {where}. {_RESUMES}")
-        raise typer.Exit(1)
-    hint = " --again runs them all once more." * all(turn.is_finished for turn in turns)
-    windows = sum(bool(turn.step.days) for turn in turns)
-    screen.say(f"The backfill is complete: {counted(windows or 1, 'window')}.{hint}")
-
-
-def accept(
-    place: Workplace, picks: Picks, compiling: Compiling, first: date | None, last: date | None
-) -> None:
-    with open_backend(place, screen := Reporter()) as backend:
-        choice = choose(backend, picks, compiling)
-        accepted = older_code.accept(backend, choice.manifest, choice.reasons, first, last)
-    for name in accepted:
-        screen.say(f"Accepted the rows of {name} as they are.")
-    if not accepted:
-        screen.say("No selected table has such rows of older code.")
+        show_windows(work, dry_run, with_bytes=dry_run and place.on != "local")
+        if not dry_run:
+            with interrupts.heeded():
+                fail_if(not show_backfill(backend, work))

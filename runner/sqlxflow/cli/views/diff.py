@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from sqlxflow.cli.views.terminal import Screen, print_json
+from sqlxflow.control.diffing import ProjectDiff
 from sqlxflow.control.wording import counted
 from sqlxflow.review.comparison import ColumnChange, Row, TableDiff
 from sqlxflow.selection import some_of
@@ -15,7 +17,15 @@ _WIDEST_VALUE, _MOST_COLUMNS, _MOST_REACHED = 80, 20, 50
 Quote = Callable[[str], str]
 
 
-def as_text(diffs: Sequence[TableDiff], reached: Sequence[str]) -> str:
+def show_diff(found: ProjectDiff, form: str) -> None:
+    if form == "json":
+        print_json(found)
+    else:
+        write = _as_markdown if form == "markdown" else _as_text
+        Screen().say(write(found.tables, found.not_rebuilt))
+
+
+def _as_text(diffs: Sequence[TableDiff], reached: Sequence[str]) -> str:
     lines = []
     for diff in diffs:
         lines.append(f"{diff.name}: {_verdict(diff)}")
@@ -24,7 +34,7 @@ def as_text(diffs: Sequence[TableDiff], reached: Sequence[str]) -> str:
     return "\n".join([*lines, *_reach(reached, str), _total(diffs)])
 
 
-def as_markdown(diffs: Sequence[TableDiff], reached: Sequence[str]) -> str:
+def _as_markdown(diffs: Sequence[TableDiff], reached: Sequence[str]) -> str:
     parts = ["### Difference from production", _total(diffs), *_reach(reached, _code)]
     size = sum(map(len, parts))
     ordered = sorted(diffs, key=lambda diff: diff.status == "same")

@@ -7,13 +7,13 @@ from typing import Any, get_args
 
 import msgspec
 
-from sqlxflow.cli.views.terminal import Screen
+from sqlxflow.cli.app import fail_if
+from sqlxflow.cli.views.terminal import Screen, print_json
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.billing import billed_for, savings_of
-from sqlxflow.control.remedies import Advice, advise, rows_query, state_of
+from sqlxflow.control.remedies import Advice, advise, earlier_failure, failing_rows
 from sqlxflow.control.sources import missing_sources
-from sqlxflow.control.wording import counted, duration
+from sqlxflow.control.wording import billed, counted, duration, savings
 from sqlxflow.history.status import ActionStatus, ActionView, RunView
 from sqlxflow.selection import some_of
 from sqlxflow.state.records import WARNING
@@ -22,7 +22,32 @@ MOST_FAILURES_SHOWN = 20
 MOST_NOTICES_SHOWN = 20
 
 
-def as_json(view: RunView) -> dict[str, Any]:
+def show_outcome(backend: Backend, views: list[RunView], as_json: bool) -> None:
+    """Show the runs that a command led to, and fail unless all succeeded."""
+    show_runs(backend, views, as_json)
+    fail_if(any(view.status != "succeeded" for view in views))
+
+
+def show_runs(backend: Backend, views: list[RunView], as_json: bool) -> None:
+    for view in views:
+        summarize(backend, Screen(aside=as_json), view)
+    if as_json:
+        # One arrival can start several workflows. The one to look at comes first.
+        ordered = sorted(views, key=lambda view: view.status == "succeeded")
+        nothing: dict[str, object] = {"run": None, "status": "succeeded", "actions": []}
+        first, *others = [run_as_json(view) for view in ordered] or [nothing]
+        print_json(first | {"other_runs": others} if others else first)
+
+
+def show_earlier_failure(backend: Backend) -> None:
+    if earlier := earlier_failure(backend):
+        ended = "failed" if earlier.status == "failed" else "was cancelled"
+        say = backend.listener.say
+        say(f"\nThe last run had succeeded. An earlier one {ended}: {earlier.run}.")
+        say("\n".join(advise(backend, earlier).lines()))
+
+
+def run_as_json(view: RunView) -> dict[str, Any]:
     found: dict[str, Any] = msgspec.to_builtins(view)
     for action in found["actions"]:
         for attempt in action["history"]:
@@ -35,39 +60,25 @@ def elapsed(view: RunView) -> str:
 
 
 def summarize(backend: Backend, screen: Screen, view: RunView, with_remedies: bool = True) -> None:
-    failed = [action for action in view.actions if action.status == "failed"]
-    advice = advise(backend, view)
+    advice = Advice() if view.status == "succeeded" else advise(backend, view)
     _notices(screen, view)
-    missing = missing_sources(backend, view)
-    shown = [action for action in failed if action.name not in missing.explained]
-    for action in shown[:MOST_FAILURES_SHOWN]:
-        _failure(backend, screen, view, action, advice)
-    if len(shown) > MOST_FAILURES_SHOWN:
-        rest = counted(len(shown) - MOST_FAILURES_SHOWN, "more failure")
-        screen.say(f"\n`{backend.command('report', view.run)}` shows {rest}.")
-    if missing.text:
-        screen.say(f"\n{missing.text}")
+    if failed := [action for action in view.actions if action.status == "failed"]:
+        _failures(backend, screen, view, failed, advice)
     if view.error:
         screen.say(f"\nThe run could not start: {backend.aimed(view.error)}")
-    state = state_of(backend, view)
+    state = backend.status_of(view)
     screen.say(f"\nRun {view.run} {state}: {_totals(view, state)}.", state)
-    if saved := savings_of(view.actions):
+    if saved := savings(*view.saved):
         screen.say(saved)
-    say_advice(screen, advice if with_remedies else Advice(cautions=advice.cautions))
-
-
-def say_advice(screen: Screen, advice: Advice) -> None:
-    for caution in advice.cautions:
-        screen.say(caution)
-    for when, command in advice.remedies:
-        screen.say(f"{when}:  {command}")
+    for line in advice.lines() if with_remedies else advice.cautions:
+        screen.say(line)
 
 
 def _totals(view: RunView, state: str) -> str:
     counts = Counter(action.status for action in view.actions)
     parts = [f"{counts[status]:,} {status}" for status in get_args(ActionStatus) if counts[status]]
     took = "" if state == "interrupted" else f" in {elapsed(view)}"
-    return f"{', '.join(parts) or 'no actions'}{took}, {billed_for(view)} billed"
+    return f"{', '.join(parts) or 'no actions'}{took}, {billed(*view.billed)} billed"
 
 
 def _notices(screen: Screen, view: RunView) -> None:
@@ -90,31 +101,32 @@ def _notices(screen: Screen, view: RunView) -> None:
         screen.say(f"note: --json shows {len(notices) - MOST_NOTICES_SHOWN} more.")
 
 
-def _failure(
-    backend: Backend, screen: Screen, view: RunView, action: ActionView, advice: Advice
+def _failures(
+    backend: Backend, screen: Screen, view: RunView, failed: list[ActionView], advice: Advice
 ) -> None:
-    screen.say(f"\nfailed: {action.name}", "failed")
-    screen.say(indent(backend.aimed(action.error or ""), "  "))
-    if action.name in advice.failing_rows and not _show_rows(backend, screen, view, action):
-        screen.say(f"  To see the rows:  {advice.failing_rows[action.name]}")
-    blocked = [a.name for a in view.actions if a.status == "skipped" and action.name in a.waits_for]
-    if blocked:
-        screen.say(f"  It blocked {counted(len(blocked), 'action')}: {some_of(blocked)}")
+    missing = missing_sources(backend, view)
+    shown = [action for action in failed if action.name not in missing.explained]
+    skipped = [action for action in view.actions if action.status == "skipped"]
+    for action in shown[:MOST_FAILURES_SHOWN]:
+        screen.say(f"\nfailed: {action.name}", "failed")
+        screen.say(indent(backend.aimed(action.error or ""), "  "))
+        if action.name in advice.failing_rows and not _show_rows(backend, screen, view, action):
+            screen.say(f"  To see the rows:  {advice.failing_rows[action.name]}")
+        if blocked := [each.name for each in skipped if action.name in each.waits_for]:
+            screen.say(f"  It blocked {counted(len(blocked), 'action')}: {some_of(blocked)}")
+    if more := len(shown[MOST_FAILURES_SHOWN:]):
+        report = backend.command("report", view.run)
+        screen.say(f"\n`{report}` shows {counted(more, 'more failure')}.")
+    if missing.text:
+        screen.say(f"\n{missing.text}")
 
 
 def _show_rows(backend: Backend, screen: Screen, view: RunView, action: ActionView) -> bool:
-    # A pipe may end in a log, where a table's rows do not belong.
-    if screen.is_terminal and backend.can_query():
-        try:
-            backend.manifest = backend.manifest or backend.state.manifests.load(
-                view.manifest, view.run
-            )
-            if rows := backend.warehouse.query(rows_query(action)):
-                from sqlxflow.review.tagged_values import without_tagged
-
-                code = backend.state.manifests.load(view.manifest, view.run)
-                screen.rows(without_tagged(rows, code, action.name, backend.warehouse), "    ")
-                return True
-        except SqlxflowError as error:
-            screen.say(f"  Its rows could not be read: {error}")
+    try:
+        # A pipe may end in a log, where a table's rows do not belong.
+        if screen.is_terminal and (rows := failing_rows(backend, view, action)):
+            screen.rows(rows, "    ")
+            return True
+    except SqlxflowError as error:
+        screen.say(f"  Its rows could not be read: {error}")
     return False

@@ -19,6 +19,7 @@ class Estimate(NamedTuple):
     window: str
     # The column that dates its rows.
     column: str
+    # Empty if it is built once.
     days: str
     jobs: int
     # None if they were not asked for, or if the warehouse cannot tell them yet.
@@ -32,7 +33,7 @@ def estimates(backfill: Backfill, with_bytes: bool) -> Iterator[Estimate]:
     for name in dict.fromkeys(name for turn in backfill.turns() for name in turn.part.actions):
         planned = backfill.plan.planned.get(name)
         first, last = (planned.steps[0].days, planned.steps[-1].days) if planned else (None, None)
-        days = str(replace(first, end=last.end)) if first and last else "built once"
+        days = str(replace(first, end=last.end)) if first and last else ""
         turns = [turn for turn in todo if name in turn.part.actions]
         yield Estimate(
             name,

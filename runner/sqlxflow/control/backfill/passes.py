@@ -16,7 +16,7 @@ from sqlxflow.control.backfill.stored import Stored
 from sqlxflow.control.backfill.tables import Planned, TablePlanner
 from sqlxflow.control.backfill.windows import ByVars, Step
 from sqlxflow.days import Days, midnight
-from sqlxflow.facts.time import stamps
+from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.ports import PermanentError, Warehouse
 
 

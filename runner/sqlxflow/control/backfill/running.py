@@ -34,6 +34,8 @@ class Turn(NamedTuple):
     part: Pass
     # Its place among the windows of its pass.
     number: int
+    # How many windows the whole backfill has had, with this one.
+    windows: int
     title: str
     standing: Standing
 
@@ -82,7 +84,7 @@ class Backfill:
                 count += bool(step.days)
                 title = f"Window {count} of {len(dated)}, {_named(step.days)}"
                 once = f"Once, {selection.some_of(part.actions, 3)}"
-                yield Turn(part, number, title if step.days else once, standing)
+                yield Turn(part, number, count, title if step.days else once, standing)
 
     def run(self, show: Callable[[RunView], None]) -> Turn | None:
         """Return the window at which it stopped, if it did."""

@@ -11,7 +11,7 @@ from sqlxflow.control.backfill.code import DATE_VARS, PROBE, Code
 from sqlxflow.control.backfill.request import DAY, MOST_WINDOWS, Refused, Request, too_many
 from sqlxflow.days import TICK, Days, day_at, midnight
 from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time import Span, span
+from sqlxflow.facts.time.windows import Span, span
 
 # No search for a moment goes further than this.
 _FAR = 4000 * DAY

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sqlxflow.control.deploy.terraform import Plan
+from sqlxflow.control.deploy.terraform import TerraformPlan
 
 # Each list, and the resource that has one instance for each of its members.
 _INSTANCES = {
@@ -16,7 +16,7 @@ _INSTANCES = {
 _FUNCTIONS = ("triggers", "actions", "events")
 
 
-def other_deployment(plan: Plan) -> str:
+def other_deployment(plan: TerraformPlan) -> str:
     """Name the runner's bucket, with its releases and runs, if the plan would delete it."""
     for change in plan.changes:
         deletes = "delete" in change["change"]["actions"]
@@ -25,7 +25,7 @@ def other_deployment(plan: Plan) -> str:
     return ""
 
 
-def unasked(plan: Plan, attended: bool) -> Iterator[str]:
+def unasked(plan: TerraformPlan, attended: bool) -> Iterator[str]:
     """Yield the line of sqlxflow.yaml that would keep each thing that is about to be lost.
 
     To state a shorter list is to ask. But a deployment that was applied by hand had a var file
@@ -45,7 +45,7 @@ def unasked(plan: Plan, attended: bool) -> Iterator[str]:
             yield f"{name}: {value}"
 
 
-def _variables_of(plan: Plan) -> dict[str, Any]:
+def _variables_of(plan: TerraformPlan) -> dict[str, Any]:
     """Read the variables back from the resources that they made."""
     found: dict[str, Any] = {
         name: [each["index"] for each in plan.standing(address)]

@@ -11,7 +11,7 @@ from sqlxflow.control import checking
 from sqlxflow.control.backends import open_backend
 from sqlxflow.control.deploy import losses, root, terraform
 from sqlxflow.control.deploy.root import StateLocation
-from sqlxflow.control.deploy.terraform import Plan, Terraform
+from sqlxflow.control.deploy.terraform import Terraform, TerraformPlan
 from sqlxflow.control.listener import Listener
 from sqlxflow.control.options import Compiling, Project, Workplace
 from sqlxflow.control.places import environment_of
@@ -31,14 +31,14 @@ _RUNNER = (
 
 
 @dataclass
-class Request:
+class Deployment:
     project: Project
     state_bucket: str = ""
     var_file: Path | None = None
     allow_errors: bool = False
 
 
-def write(request: Request, folder: Path) -> StateLocation:
+def write(request: Deployment, folder: Path) -> StateLocation:
     """Write the Terraform root, with no call to Google Cloud."""
     project = request.project
     environment, cloud = environment_of(project), _cloud_of(project)
@@ -51,7 +51,7 @@ def write(request: Request, folder: Path) -> StateLocation:
     return state
 
 
-def deploy(request: Request, listener: Listener, ask: Callable[[str], None] | None) -> Workplace:
+def deploy(request: Deployment, listener: Listener, ask: Callable[[str], None] | None) -> Workplace:
     """`ask` raises unless a person agrees. With none, all is agreed. Returns the deployment."""
     project = request.project
     cloud, place = _cloud_of(project), Workplace(project.project_dir, project.env, "cloud")
@@ -120,7 +120,9 @@ def _state_is_elsewhere(cloud: Cloud, state: StateLocation) -> SqlxflowError:
     )
 
 
-def _refuse_losses(plan: Plan, project: Project, state: StateLocation, attended: bool) -> None:
+def _refuse_losses(
+    plan: TerraformPlan, project: Project, state: StateLocation, attended: bool
+) -> None:
     if bucket := losses.other_deployment(plan):
         raise SqlxflowError(
             f"Nothing was changed: the plan would delete gs://{bucket}, with its releases and "

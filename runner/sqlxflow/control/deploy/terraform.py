@@ -14,7 +14,7 @@ Json = dict[str, Any]
 _LOCK = "-lock-timeout=10m"
 
 
-class Plan(NamedTuple):
+class TerraformPlan(NamedTuple):
     file: str
     # As `terraform show -json` gives it.
     content: Json
@@ -63,16 +63,16 @@ class Terraform:
     def init(self) -> None:
         self._read("init", "-input=false", "-reconfigure", "-upgrade")
 
-    def plan(self, name: str, targets: Sequence[str] = ()) -> Plan:
+    def plan(self, name: str, targets: Sequence[str] = ()) -> TerraformPlan:
         file = f"{name}.tfplan"
         only = (f"-target={target}" for target in targets)
         self._read("plan", "-input=false", _LOCK, f"-out={file}", *only)
-        return Plan(file, json.loads(self._read("show", "-json", file)))
+        return TerraformPlan(file, json.loads(self._read("show", "-json", file)))
 
-    def show(self, plan: Plan) -> None:
+    def show(self, plan: TerraformPlan) -> None:
         self._say(self._read("show", plan.file).strip("\n"))
 
-    def apply(self, plan: Plan) -> None:
+    def apply(self, plan: TerraformPlan) -> None:
         if not plan.is_empty and self._run(["apply", "-input=false", _LOCK, plan.file], self._say):
             raise SqlxflowError(
                 "Terraform did not finish; its error is above. What it made stays, so deploy again "

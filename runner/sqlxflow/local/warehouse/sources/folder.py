@@ -23,7 +23,7 @@ from sqlxflow.local.warehouse.entries import (
 from sqlxflow.local.warehouse.sources import delimited, missing, readers
 from sqlxflow.local.warehouse.sources.expected import Expected, holdable
 from sqlxflow.ports import PermanentError
-from sqlxflow.sources.data_folder import DataFolder, Files, shown
+from sqlxflow.sources.data_folder import DataFolder, Files, not_found, shown
 from sqlxflow.sources.schema_file import by_ingestion_time, read_schema, table_of
 
 NO_ROWS = "A source that it read has only a schema file, and so no rows."
@@ -90,10 +90,10 @@ class Sources:
     def missing(self, target: Target, reader: str) -> Invalid:
         """`reader` is the last part of the name of the action that runs, if one does."""
         if self._folder.path is None or is_temporary(target):
-            return Invalid(f"Not found: Table {target}.")
+            return Invalid(not_found(target))
         cause = missing.unbuilt(target, self._actions, reader)
         cause = cause or missing.no_file(target, self._folder, target in self.declared)
-        return Invalid(f"Not found: Table {target}. {cause}")
+        return Invalid(f"{not_found(target)} {cause}")
 
     def stand_in(
         self, transaction: Transaction, target: Target, format_: FileFormat, may_lack: bool
@@ -102,7 +102,7 @@ class Sources:
         files = self._folder.find(target).get(target.name)
         if files := files or (_no_file(format_) if may_lack else None):
             return _read(transaction, files, format_)
-        raise Invalid(f"Not found: Table {target}. {missing.no_stand_in(target, self._folder)}")
+        raise Invalid(f"{not_found(target)} {missing.no_stand_in(target, self._folder)}")
 
     def _follows_file(self, target: Target, entry: TableEntry | None) -> bool:
         return entry is None or bool(entry.source) or target in self.declared

@@ -1,12 +1,14 @@
 """Commands for whoever looks after the workflows."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from sqlxflow.cli.app import command
-from sqlxflow.cli.options import Folder, Json
+from sqlxflow.cli.app import command, fail_if, opened
+from sqlxflow.cli.commands.runs import deliver
+from sqlxflow.cli.options import Folder, Json, Words, words_of
 from sqlxflow.control.options import Compiling, Place, Workplace
 
 Workflow = Annotated[str, Argument(metavar="WORKFLOW", help="A workflow of sqlxflow.yaml.")]
@@ -15,7 +17,6 @@ Workflow = Annotated[str, Argument(metavar="WORKFLOW", help="A workflow of sqlxf
 @command("pause", "nightly --on cloud --env prod")
 def _pause(place: Workplace, workflow: Workflow, as_json: Json = False) -> None:
     """Have a workflow start no run until it is resumed."""
-    from sqlxflow.cli.commands.run import deliver
     from sqlxflow.messages import Pause
 
     deliver(place, Pause(workflow), as_json)
@@ -24,7 +25,6 @@ def _pause(place: Workplace, workflow: Workflow, as_json: Json = False) -> None:
 @command("resume", "nightly --on cloud --env prod")
 def _resume(place: Workplace, workflow: Workflow, as_json: Json = False) -> None:
     """End a pause, and run what has waited."""
-    from sqlxflow.cli.commands.run import deliver
     from sqlxflow.messages import Resume
 
     deliver(place, Resume(workflow), as_json)
@@ -39,7 +39,6 @@ def _dismiss(
     as_json: Json = False,
 ) -> None:
     """Give up a table's gaps, so that they are neither filled nor listed."""
-    from sqlxflow.cli.commands.run import deliver
     from sqlxflow.messages import Dismiss
 
     deliver(place, Dismiss(table, first, last), as_json)
@@ -51,15 +50,18 @@ def _freshness(
     compiling: Compiling,
     folder: Folder = None,
     actions: Annotated[
-        list[str] | None,
-        Option("--actions", metavar="NAME", help="Only these; * matches any text."),
+        Words, Option(metavar="NAME", help="Only these; * matches any text.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Check each table that has a freshness setting, and fail if one is stale."""
-    from sqlxflow.cli.commands.freshness import freshness
+    from sqlxflow.cli.views.freshness import show_freshness
+    from sqlxflow.control.stale_tables import findings
 
-    freshness(place, compiling, actions, as_json)
+    with opened(place) as backend:
+        found = findings(backend, compiling, words_of("--actions", actions), now := time.time())
+    show_freshness(found, now, as_json)
+    fail_if(any(table.status != "fresh" for table in found))
 
 
 @command("history", "orders", "shop.orders --limit 100 --json")
@@ -70,9 +72,11 @@ def _history(
     as_json: Json = False,
 ) -> None:
     """List an action's attempts across runs, with time, rows and bytes."""
-    from sqlxflow.cli.commands.history import history
+    from sqlxflow.cli.views.history import show_attempts
+    from sqlxflow.control.inspecting import attempts_of
 
-    history(place, action, limit, as_json)
+    with opened(place) as backend:
+        show_attempts(attempts_of(backend, action, limit), action, as_json)
 
 
 @command("cost", "", "--days 7 --on cloud --env prod")
@@ -85,9 +89,13 @@ def _cost(
     as_json: Json = False,
 ) -> None:
     """Rank actions and workflows by bytes billed and slot time."""
-    from sqlxflow.cli.commands.history import cost
+    from sqlxflow.cli.views.history import show_costs
+    from sqlxflow.history.costs import costs
+    from sqlxflow.state.records import DAY
 
-    cost(place, days, limit, as_json)
+    with opened(place) as backend:
+        found = costs(backend.state, time.time() - days * DAY)
+    show_costs(found, days, limit, place.on == "local", as_json)
 
 
 @command("report", "", "last --output run.html")
@@ -101,6 +109,10 @@ def _report(
     ),
 ) -> None:
     """Write one HTML page about a run, or about the project."""
-    from sqlxflow.cli.commands.report import report
+    from sqlxflow.report.request import page_of
 
-    report(place, run, output)
+    with opened(place) as backend:
+        page = page_of(backend, run)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(page, encoding="utf-8")
+    backend.listener.say(f"Wrote {output}")

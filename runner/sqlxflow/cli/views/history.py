@@ -1,33 +1,13 @@
 """`history` and `cost`: what attempts took, across runs."""
 
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from itertools import islice
-
 from msgspec.structs import asdict
 
-from sqlxflow import selection
-from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
-from sqlxflow.compiler.errors import ProjectError, SqlxflowError
-from sqlxflow.compiler.names import Names, NoSuchAction
-from sqlxflow.control.backends import Backend, open_backend
-from sqlxflow.control.billing import billed, savings
-from sqlxflow.control.building import build
-from sqlxflow.control.options import Compiling, Place
-from sqlxflow.control.wording import counted, duration, moment, size
-from sqlxflow.history import costs
-from sqlxflow.history.costs import Total
-from sqlxflow.state.records import DAY
+from sqlxflow.cli.views.terminal import Screen, print_json
+from sqlxflow.control.wording import billed, counted, duration, moment, savings, size
+from sqlxflow.history.costs import Costs, RunAttempt, Total
 
 
-def history(place: Place, word: str, limit: int, as_json: bool) -> None:
-    with open_backend(place, Reporter()) as backend:
-        wanted, unknown = _named(backend, word)
-        found = list(islice(costs.attempts(backend.state, wanted), limit))
-    if unknown and not found:
-        raise SqlxflowError(unknown)
+def show_attempts(found: list[RunAttempt], word: str, as_json: bool) -> None:
     names = list(dict.fromkeys(attempt.usage.action for attempt in found))
     if as_json:
         print_json([{"run": a.run, "workflow": a.workflow} | asdict(a.usage) for a in found])
@@ -54,27 +34,8 @@ def history(place: Place, word: str, limit: int, as_json: bool) -> None:
         )
 
 
-def _named(backend: Backend, word: str) -> tuple[Callable[[str], bool], str]:
-    """Return a test of an action's whole name, and why today's code has no such action."""
-    manifest, unknown = None, ""
-    if backend.place.on == "cloud":
-        manifest = backend.state.manifests.find_release()
-    else:
-        with suppress(ProjectError):
-            manifest = build(backend.place, Compiling())
-    try:
-        if manifest:
-            return set(selection.matching(manifest, Names(manifest), word)).__contains__, ""
-    except NoSuchAction as error:
-        unknown = str(error)
-    # An action that has been deleted still has its history.
-    return cache(lambda name: f".{name}".endswith(f".{word}")), unknown
-
-
-def cost(place: Place, days: int, limit: int, as_json: bool) -> None:
-    screen, since = Screen(), time.time() - days * DAY
-    with open_backend(place, Reporter()) as backend:
-        actions, workflows = costs.costs(backend.state, since)
+def show_costs(found: Costs, days: int, limit: int, is_local: bool, as_json: bool) -> None:
+    screen, (actions, workflows) = Screen(), found
     summed = ("bytes_billed", "slot_ms", "withheld", "unchanged", "bytes_saved")
     sums = {key: sum(getattr(total, key) for total in workflows) for key in summed}
     if as_json:
@@ -95,7 +56,7 @@ def cost(place: Place, days: int, limit: int, as_json: bool) -> None:
         screen.rows([_row(noun, total, bool(whole.unchanged)) for total in ranked[:limit]])
         if len(ranked) > limit:
             screen.say(f"And {len(ranked) - limit:,} more, which --limit and --json show.")
-    if actions and place.on == "local":
+    if actions and is_local:
         screen.say("\nnote: The local warehouse bills nothing, so these are ranked by time.")
 
 

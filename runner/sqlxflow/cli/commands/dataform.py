@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from sqlxflow.cli.app import app, command
+from sqlxflow.cli.app import command, program
 
 _ELSEWHERE = {
     "format": "Dataform's own formatter works on this project: npx @dataform/cli format",
@@ -19,13 +19,13 @@ _ELSEWHERE = {
 @command("help", "", "run")
 def _help(name: Annotated[str, Argument(metavar="COMMAND", help="A command.")] = "") -> None:
     """Show the commands, or the flags of one."""
-    app([*filter(None, [name]), "--help"], prog_name="sqlxflow")
+    program(name)([*filter(None, [name]), "--help"], prog_name="sqlxflow")
 
 
 def _point_elsewhere(name: str, advice: str) -> None:
     anything = {"allow_extra_args": True, "ignore_unknown_options": True}
 
-    @app.command(name, hidden=True, help=advice, context_settings=anything)
+    @command(name, hidden=True, help=advice, context_settings=anything)
     def refuse() -> None:
         from sqlxflow.compiler.errors import SqlxflowError
 

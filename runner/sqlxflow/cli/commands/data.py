@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from sqlxflow.cli.app import command
+from sqlxflow.cli.app import command, fail_if, opened
 from sqlxflow.cli.options import Json, words_of
 from sqlxflow.control.options import Compiling, Place, Project
 
+MOST_ON_A_TERMINAL = 100
 Form = Annotated[Literal["table", "csv", "json"], Option("--format", help="How to print the rows.")]
 
 
@@ -23,10 +24,13 @@ def _show(
     as_json: Json = False,
 ) -> None:
     """Print a model's first rows, and build nothing."""
-    from sqlxflow.cli.commands.query import show
+    from sqlxflow.cli.views.rows import print_rows
+    from sqlxflow.control.querying import show, show_text
 
-    text = _standard_input() if action == "-" else None
-    show(place, compiling, action, text, limit, "json" if as_json else form)
+    work, text = (show_text, _standard_input()) if action == "-" else (show, action)
+    with opened(place, aside=True) as backend:
+        found = work(backend, compiling, text, limit or None)
+    print_rows(found, "json" if as_json else form)
 
 
 @command(
@@ -47,10 +51,16 @@ def _query(
     as_json: Json = False,
 ) -> None:
     """Run a query or a script, and print its rows."""
-    from sqlxflow.cli.commands.query import query
+    from sqlxflow.cli.views.rows import print_rows
+    from sqlxflow.cli.views.terminal import Screen
+    from sqlxflow.control.querying import query
 
     text = _standard_input() if sql == "-" else sql
-    query(place, compiling, text, limit, "json" if as_json else form)
+    if limit is None and Screen().is_terminal:
+        limit = MOST_ON_A_TERMINAL
+    with opened(place, aside=True) as backend:
+        found = query(backend, compiling, text, limit or None)
+    print_rows(found, "json" if as_json else form)
 
 
 def _standard_input() -> str:
@@ -89,19 +99,20 @@ def _sources(
     as_json: Json = False,
 ) -> None:
     """List the tables that the project reads and does not build, or pull them."""
-    from sqlxflow.cli.commands import sources
+    from sqlxflow.cli.views.sources import show_pull, show_sources
+    from sqlxflow.cli.views.terminal import Reporter
+    from sqlxflow.control.sources import ProjectSources
 
     pulls = words is not None and words[0] == "pull"
     folders = (words or [])[pulls:]
     if len(folders) > 1 or (folders and not Path(folders[0]).is_dir()):
         raise BadParameter(f'"{folders[-1]}" is not pull or a folder. --tables picks sources.')
-    project.project_dir = Path(folders[0]) if folders else project.project_dir
-    if pulls:
-        asked = {"rows": rows, "where": where, "billed": billed}
-        sources.pull_sources(
-            project, compiling, words_of("--tables", tables), asked, max_bytes_billed, as_json
-        )
-    elif rows or where or billed or max_bytes_billed:
+    if not pulls and (rows or where or billed or max_bytes_billed):
         raise BadParameter("Only `sqlxflow sources pull` takes rows.")
+    project.project_dir = Path(folders[0]) if folders else project.project_dir
+    sources = ProjectSources(project, compiling, words_of("--tables", tables), Reporter())
+    if pulls:
+        sampling = sources.sampling(rows, where, billed, max_bytes_billed)
+        fail_if(any(pulled.error for pulled in show_pull(sources, sampling, as_json)))
     else:
-        sources.show(project, compiling, words_of("--tables", tables), as_json)
+        show_sources(sources, as_json)

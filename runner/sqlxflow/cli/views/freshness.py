@@ -1,25 +1,13 @@
-"""`freshness`: say which tables are stale."""
+"""Which tables are stale."""
 
-import time
-
-import typer
-
-from sqlxflow.cli.options import words_of
-from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
+from sqlxflow.cli.views.terminal import Screen, print_json
 from sqlxflow.compiler.settings_file import as_typed
-from sqlxflow.control import stale_tables
-from sqlxflow.control.backends import open_backend
-from sqlxflow.control.choosing import code_for
-from sqlxflow.control.options import Compiling, Picks, Place
+from sqlxflow.control.stale_tables import TableAge
 from sqlxflow.control.wording import counted, duration, moment
 
 
-def freshness(place: Place, compiling: Compiling, words: list[str] | None, as_json: bool) -> None:
-    screen, now = Screen(), time.time()
-    with open_backend(place, Reporter()) as backend:
-        manifest = backend.manifest = code_for(backend, Picks(), compiling)
-        findings = stale_tables.findings(backend, manifest, words_of("--actions", words), now)
-    failures = sum(found.status != "fresh" for found in findings)
+def show_freshness(findings: list[TableAge], now: float, as_json: bool) -> None:
+    screen, fresh = Screen(), sum(found.status == "fresh" for found in findings)
     if as_json:
         print_json(findings)
     elif not findings:
@@ -27,12 +15,10 @@ def freshness(place: Place, compiling: Compiling, words: list[str] | None, as_js
     else:
         for found in findings:
             screen.say(f"  {found.status:<7}  {found.name}: {_detail(found, now)}", found.status)
-        screen.say(f"{len(findings) - failures:,} of {counted(len(findings), 'table')} fresh.")
-    if failures:
-        raise typer.Exit(1)
+        screen.say(f"{fresh:,} of {counted(len(findings), 'table')} fresh.")
 
 
-def _detail(found: stale_tables.Finding, now: float) -> str:
+def _detail(found: TableAge, now: float) -> str:
     if found.error:
         return found.error
     future = ""

@@ -1,21 +1,16 @@
 """`status`: the workflows and the runs, or one run."""
 
 import time
-from itertools import islice
 from typing import Any
 
 import msgspec
 
 from sqlxflow.cli.views import summary
-from sqlxflow.cli.views.backfill import older_rows
 from sqlxflow.cli.views.live import ending
-from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
+from sqlxflow.cli.views.older_rows import older_rows
+from sqlxflow.cli.views.terminal import Screen, print_json
 from sqlxflow.control import older_code
-from sqlxflow.control.backends import Backend, open_backend
-from sqlxflow.control.following import watch
-from sqlxflow.control.options import Place
-from sqlxflow.control.remedies import state_of
-from sqlxflow.control.standing import newest_runs, owed_in_words, workflow_views
+from sqlxflow.control.backends import Backend
 from sqlxflow.control.wording import counted, duration, moment
 from sqlxflow.history.gaps import GapView
 from sqlxflow.history.overview import WorkflowView
@@ -26,32 +21,28 @@ MOST_QUEUED_SHOWN = 3
 MOST_FILLS_SHOWN = 5
 
 
-def list_runs(
-    place: Place, limit: int, failed: bool, workflow: str, only_overview: bool, as_json: bool
+def show_overview(
+    backend: Backend,
+    workflows: list[WorkflowView],
+    runs: list[RunView] | None,
+    is_filtered: bool,
+    as_json: bool,
 ) -> None:
+    """With `runs` None, only the workflows are asked for."""
+    if as_json:
+        print_json(list(map(_listed, workflows if runs is None else runs)))
+        return
     screen = Screen()
-    with open_backend(place, Reporter()) as backend:
-        shown = only_overview or workflow or not as_json
-        workflows = workflow_views(backend, workflow) if shown else []
-        if failed:
-            workflows = [
-                w for w in workflows if w.gaps or (w.last_run and w.last_run.status == "failed")
-            ]
-        wanted = newest_runs(backend, workflow, failed)
-        views = [] if only_overview else list(islice(wanted, limit))
-        if as_json:
-            print_json(list(map(_listed, workflows if only_overview else views)))
-            return
+    if workflows:
+        _show_workflows(backend, screen, workflows)
+    elif runs is None:
+        screen.say("There is no such workflow." if is_filtered else "There is no workflow.")
+    if runs is not None:
         if workflows:
-            _show_workflows(backend, screen, workflows)
-        elif only_overview:
-            screen.say("There is no such workflow." if failed else "There is no workflow.")
-        if not only_overview:
-            if workflows:
-                screen.say()
-            _show_runs(backend, screen, views, filtered=bool(failed or workflow))
-        for line in older_rows(older_code.noted(backend)):
-            screen.say(line)
+            screen.say()
+        _show_runs(backend, screen, runs, is_filtered)
+    for line in older_rows(older_code.noted(backend)):
+        screen.say(line)
 
 
 def _listed(view: RunView | WorkflowView) -> dict[str, Any]:
@@ -66,7 +57,7 @@ def _show_workflows(backend: Backend, screen: Screen, workflows: list[WorkflowVi
             {
                 "workflow": found.workflow,
                 "state": "paused" if found.paused else "active",
-                "last result": state_of(backend, found.last_run) if found.last_run else "",
+                "last result": backend.status_of(found.last_run) if found.last_run else "",
                 "last started": moment(found.last_run.started_at) if found.last_run else "",
                 "next": moment(found.next_at) if found.next_at else "",
                 "queued": len(found.queued),
@@ -90,7 +81,7 @@ def _show_workflows(backend: Backend, screen: Screen, workflows: list[WorkflowVi
                 screen.say(f"  {queued.run} ({queued.trigger})")
             screen.say(f"  To cancel them all:  {backend.command('cancel', '--workflow', name)}")
         if found.runs_owed:
-            screen.say(owed_in_words(found))
+            screen.say(found.owed_in_words)
         for gap in found.gaps:
             _show_gap(backend, screen, gap)
 
@@ -113,7 +104,7 @@ def _show_runs(backend: Backend, screen: Screen, views: list[RunView], filtered:
         [
             {
                 "run": view.run,
-                "status": (state := state_of(backend, view)),
+                "status": (state := backend.status_of(view)),
                 "started": moment(view.started_at),
                 "took": "" if state == "interrupted" else summary.elapsed(view),
                 "trigger": view.trigger,
@@ -123,24 +114,19 @@ def _show_runs(backend: Backend, screen: Screen, views: list[RunView], filtered:
     )
 
 
-def show_run(place: Place, run: str, follow: bool, as_json: bool) -> None:
-    screen = Screen(aside=as_json)
-    with open_backend(place, Reporter(as_json)) as backend:
-        graph = backend.graph(run)
-        if follow:
-            watch(backend, graph, since=0)
-        view = backend.view(graph)
-        if as_json:
-            print_json(summary.as_json(view))
-            return
-        if not follow:
-            screen.say(f"Run {view.run} ({view.trigger}), started {moment(view.started_at)}")
-            dead = state_of(backend, view) == "interrupted"
-            for action in view.actions:
-                stopped = dead and action.status == "running"
-                state, detail = ("interrupted", "") if stopped else (action.status, _detail(action))
-                screen.say(f"  {state:<9}  {action.name} {detail}".rstrip(), state)
-        summary.summarize(backend, screen, view)
+def show_run(backend: Backend, view: RunView, was_watched: bool, as_json: bool) -> None:
+    if as_json:
+        print_json(summary.run_as_json(view))
+        return
+    screen = Screen()
+    if not was_watched:
+        screen.say(f"Run {view.run} ({view.trigger}), started {moment(view.started_at)}")
+        dead = backend.status_of(view) == "interrupted"
+        for action in view.actions:
+            stopped = dead and action.status == "running"
+            state, detail = ("interrupted", "") if stopped else (action.status, _detail(action))
+            screen.say(f"  {state:<9}  {action.name} {detail}".rstrip(), state)
+    summary.summarize(backend, screen, view)
 
 
 def _detail(action: ActionView) -> str:

@@ -1,47 +1,19 @@
-"""`compile`: compile the project, and print its graph or a summary of it."""
+"""The compiled project: as Dataform's JSON, for Graphviz, as a list or in counts."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import typer
-
-from sqlxflow.cli.views.terminal import Reporter, Screen, complain, print_json
-from sqlxflow.compiler.errors import SqlxflowError
+from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
 from sqlxflow.compiler.manifest import Action, Manifest, Target
-from sqlxflow.control.building import build, shown_actions
-from sqlxflow.control.options import Compiling, Project, Shown
+from sqlxflow.control.building import shown_actions
+from sqlxflow.control.options import Shown
 from sqlxflow.control.wording import counted
 
 _NOUNS = {"incremental": "incremental table", "operations": "operation"}
 
 
-def once(project: Project, compiling: Compiling, shown: Shown, form: str, quiet: bool) -> None:
-    manifest = build(project, compiling)
-    _show(manifest, shown, form, quiet)
-    if manifest.errors:
-        raise typer.Exit(1)
-
-
-def watch(project: Project, compiling: Compiling, shown: Shown, form: str, quiet: bool) -> None:
-    from sqlxflow.control.watching import edits
-
-    seen: object = None
-    for _ in edits(project.project_dir):
-        try:
-            manifest = build(project, compiling)
-            # Its own output may be going to a file in the folder.
-            if (manifest.sources, manifest.diagnostics) == seen:
-                continue
-            seen = manifest.sources, manifest.diagnostics
-            _show(manifest, shown, form, quiet)
-        except SqlxflowError as error:
-            seen = None
-            complain(str(error))
-        Screen(aside=form in ("json", "dot")).say("Watching for edits. Ctrl-C stops.\n")
-
-
-def _show(manifest: Manifest, shown: Shown, form: str, quiet: bool) -> None:
+def show_graph(manifest: Manifest, shown: Shown, form: str, quiet: bool) -> None:
     Reporter().diagnose(manifest.errors if quiet else manifest.diagnostics)
     actions = [manifest.actions[name] for name in shown_actions(manifest, shown)]
     if form == "json":

@@ -1,41 +1,29 @@
-"""`test`: run the project's unit tests."""
+"""The results of unit tests, with the rows that differ."""
 
 from collections.abc import Sequence
 from textwrap import indent
 from typing import Any
 
-import typer
-
-from sqlxflow.cli.views.terminal import Reporter, Screen, print_rows_as_json
-from sqlxflow.control.backends import open_backend
-from sqlxflow.control.options import Compiling, Picks, Place
-from sqlxflow.control.testing import run_tests
+from sqlxflow.cli.views.terminal import Screen, print_rows_as_json
+from sqlxflow.control.testing import Tested
 from sqlxflow.control.wording import counted
 from sqlxflow.unit_tests import UnitTestResult
 
 MOST_ROWS_SHOWN = 20
 
 
-def test(
-    place: Place,
-    compiling: Compiling,
-    picks: Picks | None = None,
-    as_json: bool = False,
-    aside: bool = False,
-) -> None:
-    screen, listed = Screen(aside or as_json), []
-    with open_backend(place, Reporter()) as backend:
-        results, unknown = run_tests(backend, picks or Picks(), compiling)
-        for unit_test, result in results:
-            listed.append(_as_json(result))
-            _show(screen, result, unit_test.file)
+def show_tests(tested: Tested, as_json: bool, aside: bool) -> bool:
+    """Tell whether all are known to pass."""
+    screen, listed = Screen(aside), []
+    for unit_test, result in tested.results:
+        listed.append(_as_json(result))
+        _show(screen, result, unit_test.file)
     passed = sum(bool(each["successful"]) for each in listed)
     failed = len(listed) - passed
     screen.say(f"{counted(len(listed), 'unit test')}: {passed} passed, {failed} failed.")
     if as_json:
         print_rows_as_json(listed)
-    if failed or (unknown and not aside):
-        raise typer.Exit(1)
+    return not (failed or tested.other_errors)
 
 
 def _as_json(result: UnitTestResult) -> dict[str, object]:

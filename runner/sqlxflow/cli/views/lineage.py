@@ -1,12 +1,11 @@
-"""`lineage`: print the tree of where a column comes from, or of what it feeds."""
+"""The tree of where a column comes from, or of what it feeds."""
 
 from collections.abc import Iterator
 
 from sqlxflow.check.lineage import Column, Lineage, Reader
-from sqlxflow.cli.views.terminal import Screen, print_json
-from sqlxflow.control.building import build
-from sqlxflow.control.checking import checker_for
-from sqlxflow.control.options import Compiling, Project
+from sqlxflow.check.results import CheckedProject
+from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
+from sqlxflow.control.options import Project
 from sqlxflow.control.wording import counted
 from sqlxflow.googlesql.types import UNKNOWN
 
@@ -21,18 +20,16 @@ _VERBS = {
 _DEEPEST_INDENT = 40
 
 
-def lineage(
-    project: Project, compiling: Compiling, words: str, downstream: bool, as_json: bool
+def show_lineage(
+    checked: CheckedProject, project: Project, words: str, downstream: bool, in_json: bool
 ) -> None:
-    checked = checker_for(project).check(build(project, compiling))
     graph = Lineage(checked)
     column = graph.find(words)
     if errors := checked.errors:
         hint = f"`{project.command('check')}` shows them."
-        text = f"warning: {counted(len(errors), 'error')} may hide paths. {hint}"
-        Screen(aside=True).say(text, "warning")
-    if as_json:
-        print_json(_as_json(graph, column, downstream))
+        Reporter().warn(f"{counted(len(errors), 'error')} may hide paths. {hint}")
+    if in_json:
+        print_json(as_json(graph, column, downstream))
     else:
         Screen().say("\n".join(_tree(graph, column, downstream)))
 
@@ -60,7 +57,7 @@ def _tree(graph: Lineage, root: Column, downstream: bool) -> Iterator[str]:
             )
 
 
-def _as_json(graph: Lineage, root: Column, downstream: bool) -> dict[str, object]:
+def as_json(graph: Lineage, root: Column, downstream: bool) -> dict[str, object]:
     """List each column once, with its neighbours: as a tree, a wide DAG would have no end."""
     columns, seen, listed = [root], {root}, []
     for column in columns:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from sqlxflow.cli.app import command
+from sqlxflow.cli.app import command, fail_if, opened
 from sqlxflow.cli.options import Folder, Json, Words, words_of
 from sqlxflow.control.options import Compiling, Matching, Picks, Place, RunPicks
 
@@ -20,9 +20,13 @@ def _plan(
     as_json: Json = False,
 ) -> None:
     """Print the scripts that run would send now, and why."""
-    from sqlxflow.cli.commands.plan import plan
+    from sqlxflow.cli.views.plan import show_plan
+    from sqlxflow.control.choosing import choose
+    from sqlxflow.control.planning import with_due_gates
 
-    plan(place, picks, compiling, as_json)
+    with opened(place) as backend:
+        choice = with_due_gates(backend, choose(backend, picks, compiling))
+        fail_if(any(step.error for step in show_plan(backend, choice, as_json)))
 
 
 @command("test", "", "orders_test", "--actions orders --on bigquery")
@@ -47,20 +51,22 @@ def _test(
     ] = None,
 ) -> None:
     """Run the unit tests, and show the rows that differ."""
-    from sqlxflow.cli.commands.test import test
+    from sqlxflow.cli.views.unit_tests import show_tests
     from sqlxflow.control.places import settle
+    from sqlxflow.control.testing import run_tests
 
     words = words or []
     if words and (Path(words[0]).is_dir() or os.sep in words[0]):
         place.project_dir = Path(words.pop(0))
         settle(place)
     picks = RunPicks(
-        words_of("--actions", words + (actions or [])),
-        words_of("--tags", tags),
-        words_of("--exclude", exclude),
+        actions=words_of("--actions", words + (actions or [])),
+        tags=words_of("--tags", tags),
+        exclude=words_of("--exclude", exclude),
         as_of=as_of,
     )
-    test(place, compiling, picks, as_json)
+    with opened(place) as backend:
+        fail_if(not show_tests(run_tests(backend, picks, compiling), as_json, aside=as_json))
 
 
 @command(
@@ -89,11 +95,16 @@ def _diff(
     as_json: Json = False,
 ) -> None:
     """Compare the tables built under a suffix or prefix with production's."""
-    from sqlxflow.cli.commands.diff import diff
+    from sqlxflow.cli.views.diff import show_diff
+    from sqlxflow.control.diffing import diff, without_values
 
     picks.actions += words_of("--actions", names)
     form = "json" if as_json else form
-    diff(place, picks, compiling, how, form, form != "markdown" if values is None else values)
+    with opened(place, aside=True) as backend:
+        found = diff(backend, picks, compiling, how)
+    has_values = form != "markdown" if values is None else values
+    show_diff(found if has_values else without_values(found, backend.listener), form)
+    fail_if(any(each.error for each in found.tables))
 
 
 @command("clean", "--schema-suffix pr42", "--orphans --yes", "--runs 30 --yes")
@@ -111,11 +122,16 @@ def _clean(
     yes: Annotated[bool, Option("--yes", help="Drop them. Without it they are listed.")] = False,
 ) -> None:
     """Drop the tables built under a suffix or prefix, those no longer defined, or old runs."""
-    from sqlxflow.cli.commands.clean import clean, clean_runs
+    from sqlxflow.cli.views.cleanup import show_cleanup, show_old_runs
+    from sqlxflow.control import dropping
 
-    if runs is None:
-        clean(place, compiling, orphans, yes)
-    elif orphans or compiling != Compiling():
+    if runs is not None and (orphans or compiling != Compiling()):
         raise BadParameter("--runs drops no table, so it takes no flag that names any.")
-    else:
-        clean_runs(place, runs, yes)
+    with opened(place) as backend:
+        if runs is not None:
+            show_old_runs(backend, dropping.old_runs(backend, runs, remove=yes), runs, yes)
+            return
+        found = dropping.droppable(backend, compiling, orphans)
+        show_cleanup(backend, found, orphans, yes)
+        if yes:
+            dropping.drop(backend, found)

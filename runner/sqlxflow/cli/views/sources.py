@@ -1,23 +1,18 @@
-"""`sources`: list the tables that the project reads and does not build, or pull their files."""
+"""The tables that the project reads and does not build, and a pull of their files."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
-from sqlxflow.control.billing import billed
-from sqlxflow.control.options import Compiling, Project
-from sqlxflow.control.sources import byte_cap, chosen_sources, described, pull_command, pull_into
-from sqlxflow.control.wording import counted
-from sqlxflow.sources.data_folder import DataFolder
+from sqlxflow.cli.views.terminal import Screen, print_json
+from sqlxflow.control.sources import ProjectSources
+from sqlxflow.control.wording import billed, counted
 from sqlxflow.sources.pull import Pulled
 from sqlxflow.sources.samples import Sampling
 
 
-def show(project: Project, compiling: Compiling, tables: tuple[str, ...], as_json: bool) -> None:
-    manifest, sources = chosen_sources(project, compiling, tables, Reporter())
-    data = DataFolder(project.project_dir / "data", manifest.project, manifest.actions)
-    found = [described(source, data) for source in sources]
+def show_sources(sources: ProjectSources, as_json: bool) -> None:
+    found = sources.described()
     if as_json:
         print_json(found)
         return
@@ -32,7 +27,7 @@ def show(project: Project, compiling: Compiling, tables: tuple[str, ...], as_jso
         f" {counts['schema']:,} with only a schema, {counts['nothing']:,} with nothing."
     )
     if counts["nothing"]:
-        screen.say(f"To get their schemas from BigQuery:  {pull_command(project, manifest)}")
+        screen.say(f"To get their schemas from BigQuery:  {sources.pull_command}")
 
 
 def _line(source: dict[str, Any]) -> dict[str, str]:
@@ -47,23 +42,14 @@ def _line(source: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def pull_sources(
-    project: Project,
-    compiling: Compiling,
-    tables: tuple[str, ...],
-    asked: dict[str, Any],
-    limit: str,
-    as_json: bool,
-) -> None:
-
-    manifest, sources = chosen_sources(project, compiling, tables, Reporter())
-    sampling = Sampling(**asked, max_bytes_billed=byte_cap(limit, manifest))
-    screen, folder, results = Screen(aside=as_json), project.project_dir / "data", list[Pulled]()
-    if sources:
-        screen.say(f"Pulling {counted(len(sources), 'source')} from BigQuery into {folder}{os.sep}")
-        for pulled in pull_into(folder, manifest, sources, sampling):
+def show_pull(sources: ProjectSources, sampling: Sampling, as_json: bool) -> list[Pulled]:
+    screen, count, results = Screen(aside=as_json), len(sources.chosen), list[Pulled]()
+    if count:
+        folder = f"{sources.data.path}{os.sep}"
+        screen.say(f"Pulling {counted(count, 'source')} from BigQuery into {folder}")
+        for pulled in sources.pull(sampling):
             results.append(pulled)
-            _tell(screen, pulled, f"{len(results):>{len(str(len(sources)))}}/{len(sources)}")
+            _tell(screen, pulled, f"{len(results):>{len(str(count))}}/{count}")
     failed = sum(bool(pulled.error) for pulled in results)
     counts = [pulled.bytes_billed for pulled in results]
     total = billed(sum(filter(None, counts)), counts.count(None))
@@ -76,8 +62,7 @@ def pull_sources(
         screen.say("A schema file alone is an empty table. --rows N adds a free sample.")
     if as_json:
         print_json(results)
-    if failed:
-        raise SystemExit(1)
+    return results
 
 
 def _tell(screen: Screen, pulled: Pulled, progress: str) -> None:

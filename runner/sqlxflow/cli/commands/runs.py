@@ -2,13 +2,17 @@
 
 import os
 import sys
-from typing import Annotated
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from sqlxflow.cli.app import command
-from sqlxflow.cli.options import Folder, Force, Json, RunId
+from sqlxflow.cli.app import command, fail_if, opened
+from sqlxflow.cli.options import Folder, Json
 from sqlxflow.control.options import Place, Running, RunPicks, Workplace
+
+if TYPE_CHECKING:
+    from sqlxflow.messages import Message
 
 # Dataform's flags for what sqlxflow does not do. None of them changes a row.
 _WITHOUT_EFFECT = (
@@ -38,24 +42,31 @@ def _run(
     as_json: Json = False,
 ) -> None:
     """Run the project, or a selection of it."""
+    from sqlxflow.cli.views.summary import show_outcome
     from sqlxflow.cli.views.terminal import Reporter
+    from sqlxflow.control import sending
 
     place.bypass_runner |= force
     for is_given, text in zip((lineage, jit_timeout, job_prefix), _WITHOUT_EFFECT, strict=True):
         if is_given:
             Reporter().warn(text)
     if run_tests:
-        from sqlxflow.cli.commands.test import test
+        from sqlxflow.cli.views.unit_tests import show_tests
+        from sqlxflow.control import testing
 
-        test(place, compiling, RunPicks(workflow=picks.workflow, as_of=picks.as_of), aside=as_json)
-    if dry_run:
-        from sqlxflow.cli.commands import plan
+        with opened(place, as_json) as backend:
+            every = RunPicks(workflow=picks.workflow, as_of=picks.as_of)
+            tested = testing.run_tests(backend, every, compiling)
+            fail_if(not show_tests(tested, as_json=False, aside=as_json))
+    with opened(place, as_json) as backend:
+        if not dry_run:
+            show_outcome(backend, sending.run(backend, picks, compiling), as_json)
+            return
+        from sqlxflow.cli.views.plan import show_dry_run
+        from sqlxflow.control import choosing, planning
 
-        plan.dry_run(place, picks, compiling, as_json)
-    else:
-        from sqlxflow.cli.commands.run import run
-
-        run(place, picks, compiling, as_json)
+        choice = choosing.choose(backend, picks, compiling)
+        fail_if(show_dry_run(planning.dry_run(backend, choice), as_json))
 
 
 @command("status", "", "--failed --workflow nightly", "last --watch")
@@ -70,20 +81,29 @@ def _status(
     as_json: Json = False,
 ) -> None:
     """Show each workflow and the newest runs, or one run."""
-    from sqlxflow.cli.commands.status import list_runs, show_run
+    from sqlxflow.cli.views.status import show_overview, show_run
+    from sqlxflow.control import following, inspecting
 
     if (run or watch) and (failed or workflow or overview):
         raise BadParameter("--failed, --workflow and --overview are for the list, not for one run.")
-    if run or watch:
-        show_run(place, run or "last", watch, as_json)
-    else:
-        list_runs(place, limit, failed, workflow, overview, as_json)
+    with opened(place, as_json) as backend:
+        if run or watch:
+            graph = backend.graph(run or "last")
+            if watch:
+                following.watch(backend, graph, since=0)
+            show_run(backend, backend.view(graph), watch, as_json)
+            return
+        is_shown = overview or workflow or not as_json
+        workflows = inspecting.workflow_views(backend, workflow, failed) if is_shown else []
+        newest = inspecting.newest_runs(backend, workflow, failed)
+        runs = None if overview else list(islice(newest, limit))
+        show_overview(backend, workflows, runs, bool(failed or workflow), as_json)
 
 
 @command("retry", "last", "last orders --latest", "last --rebuild")
 def _retry(
     place: Workplace,
-    run: RunId,
+    run: Annotated[str, Argument(metavar="RUN", help="A run's id, or last.")],
     action: Annotated[str, Argument(metavar="ACTION", help="Only this action.")] = "",
     latest: Annotated[bool, Option("--latest", help="Use today's code.")] = False,
     replan: Annotated[
@@ -94,14 +114,20 @@ def _retry(
         bool,
         Option("--rebuild", help="First rebuild rewritten inputs, and tables that failed a check."),
     ] = False,
-    force: Force = False,
+    force: Annotated[bool, Option("--force", help="Retry even if rows may be doubled.")] = False,
     as_json: Json = False,
 ) -> None:
     """Retry what failed or was interrupted, and go on with the run."""
-    from sqlxflow.cli.commands.run import retry
+    from sqlxflow.cli.views.summary import show_earlier_failure, show_outcome
+    from sqlxflow.control import sending
     from sqlxflow.messages import Retry
 
-    retry(place, Retry(run, action, force, latest, rebuild), replan, as_json)
+    with opened(place, as_json) as backend:
+        message = Retry(run, action, force, latest, rebuild)
+        is_needless = sending.has_last_succeeded(backend, message)
+        show_outcome(backend, sending.retry(backend, message, replan), as_json)
+        if is_needless:
+            show_earlier_failure(backend)
 
 
 @command("cancel", "last", "--workflow hourly")
@@ -116,15 +142,17 @@ def _cancel(
     as_json: Json = False,
 ) -> None:
     """Cancel a run's jobs and start no more, or cancel what is queued."""
-    from sqlxflow.cli.commands.run import cancel, deliver
+    from sqlxflow.cli.views.summary import show_runs
+    from sqlxflow.control.sending import cancel
     from sqlxflow.messages import Cancel
 
     if bool(run) == bool(workflow):
         raise BadParameter("Give either RUN or --workflow.")
     if workflow:
         deliver(place, Cancel(workflow=workflow), as_json)
-    else:
-        cancel(place, run, as_json)
+        return
+    with opened(place, as_json) as backend:
+        show_runs(backend, cancel(backend, run), as_json)
 
 
 @command(
@@ -138,6 +166,15 @@ def _send(
     as_json: Json = False,
 ) -> None:
     """Publish one message, and follow its run."""
-    from sqlxflow.cli.commands.run import send
+    from sqlxflow.control.sending import read_message
 
-    send(place, sys.stdin.buffer.read() if message == "-" else os.fsencode(message), as_json)
+    data = sys.stdin.buffer.read() if message == "-" else os.fsencode(message)
+    deliver(place, read_message(data), as_json)
+
+
+def deliver(place: Workplace, message: "Message | bytes", as_json: bool) -> None:
+    from sqlxflow.cli.views.summary import show_outcome
+    from sqlxflow.control import sending
+
+    with opened(place, as_json) as backend:
+        show_outcome(backend, sending.deliver(backend, message), as_json)

@@ -1,18 +1,15 @@
-"""`check`: find the errors of the project's SQL, with no data and no warehouse."""
+"""What `check` found: as text, as annotations of a pull request, or as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
 from msgspec.structs import asdict
 
-from sqlxflow.cli.views.terminal import Screen, complain, print_json
-from sqlxflow.compiler.errors import Diagnostic, ProjectError, SqlxflowError
-from sqlxflow.compiler.manifest import Manifest
-from sqlxflow.control.checking import checker_for, to_check
-from sqlxflow.control.options import Compiling, Picks, Project
+from sqlxflow.cli.views.terminal import Screen, print_json
+from sqlxflow.compiler.errors import Diagnostic
+from sqlxflow.control.options import Project
 from sqlxflow.control.wording import counted
 from sqlxflow.selection import some_of
 
@@ -20,37 +17,7 @@ if TYPE_CHECKING:
     from sqlxflow.check.results import CheckedProject, Outcome
 
 
-def check(project: Project, picks: Picks, compiling: Compiling, form: str) -> None:
-    try:
-        manifest, selected = to_check(project, picks, compiling)
-    except ProjectError as error:
-        if form == "text":
-            raise
-        # With no manifest, what reads this output still needs the errors in its own form.
-        manifest, selected = Manifest(project="", location="", diagnostics=error.diagnostics), None
-    checked = checker_for(project, with_lineage=False).check(manifest, selected)
-    _show(checked, project, form)
-    if checked.errors:
-        raise typer.Exit(1)
-
-
-def watch(project: Project, picks: Picks, compiling: Compiling, form: str) -> None:
-    from sqlxflow.control.watching import edits
-
-    checker, screen = checker_for(project, with_lineage=False), Screen(aside=form != "text")
-    for earlier, _ in enumerate(edits(project.project_dir)):
-        try:
-            checked = checker.check(*to_check(project, picks, compiling))
-        except SqlxflowError as error:
-            complain(str(error))
-        else:
-            _show(checked, project, form)
-            if earlier:
-                screen.say(f"The edit affected {counted(checked.analyzed, 'action')}.")
-        screen.say("Watching for edits. Ctrl-C stops.\n")
-
-
-def summary(checked: "CheckedProject") -> Iterator[str]:
+def _summary(checked: "CheckedProject") -> Iterator[str]:
     outcomes = [*checked.actions.values(), *checked.tests.values()]
     complete = sum(outcome.is_complete for outcome in outcomes)
     tests = f" and {counted(len(checked.tests), 'unit test')}" if checked.tests else ""
@@ -70,17 +37,22 @@ def summary(checked: "CheckedProject") -> Iterator[str]:
         yield f"Not checked: {some_of([text for text, _ in gaps.most_common()])}."
 
 
-def _show(checked: "CheckedProject", project: Project, form: str) -> None:
+def show_check(
+    checked: "CheckedProject", project: Project, form: str, is_edit: bool = False
+) -> None:
     screen = Screen(aside=form == "json")
     for found in checked.diagnostics:
         if form == "github":
             screen.say(_annotation(found, project.project_dir))
         else:
             screen.say(f"{found.severity}: {found}", found.severity)
-    for line in summary(checked):
+    for line in _summary(checked):
         screen.say(line)
     if form == "json":
         print_json(_as_json(checked))
+    if is_edit:
+        affected = counted(checked.analyzed, "action")
+        Screen(aside=form != "text").say(f"The edit affected {affected}.")
 
 
 def _as_json(checked: "CheckedProject") -> dict[str, object]:

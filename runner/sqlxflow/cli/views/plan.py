@@ -1,29 +1,25 @@
 """`plan` and `run --dry-run`: what a run would send, with nothing changed."""
 
 from collections import Counter
-
-import typer
+from collections.abc import Iterable
 
 from sqlxflow import selection
-from sqlxflow.cli.views.backfill import older_rows
+from sqlxflow.cli.views.older_rows import older_rows
 from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
 from sqlxflow.control import planning
-from sqlxflow.control.backends import open_backend
-from sqlxflow.control.choosing import choose
-from sqlxflow.control.options import Compiling, Picks, Place
+from sqlxflow.control.backends import Backend
+from sqlxflow.control.choosing import Choice
 from sqlxflow.control.wording import counted, size
 from sqlxflow.state.proofs import UNCHANGED
 
 
-def plan(place: Place, picks: Picks, compiling: Compiling, as_json: bool) -> None:
+def show_plan(backend: Backend, choice: Choice, as_json: bool) -> list[planning.PlannedAction]:
     screen, steps = Screen(), []
-    with open_backend(place, Reporter()) as backend:
-        choice = planning.with_due_gates(backend, choose(backend, picks, compiling))
-        for step in planning.plan(backend, choice):
-            steps.append(step)
-            if not as_json:
-                _show(screen, step)
-        older = planning.older_rows(backend, choice)
+    for step in planning.plan(backend, choice):
+        steps.append(step)
+        if not as_json:
+            _show(screen, step)
+    older = planning.older_rows(backend, choice)
     disabled = [name for name in choice.reasons if choice.manifest.actions[name].disabled]
     notices = selection.notices(choice.manifest, choice.reasons)
     if as_json:
@@ -37,11 +33,10 @@ def plan(place: Place, picks: Picks, compiling: Compiling, as_json: bool) -> Non
         skipped = sum(step.effect == UNCHANGED for step in steps)
         rest = f", and {skipped:,} would be skipped as unchanged" if skipped else ""
         _comment(screen, f"{counted(len(steps) - skipped, 'action')} would run{rest}.")
-    if any(step.error for step in steps):
-        raise typer.Exit(1)
+    return steps
 
 
-def _show(screen: Screen, step: planning.Planned) -> None:
+def _show(screen: Screen, step: planning.PlannedAction) -> None:
     _comment(screen, f"{step.name} ({step.file})", f"selected: {step.reason}")
     if step.settings:
         _comment(screen, f"settings: {step.settings}")
@@ -56,14 +51,14 @@ def _show(screen: Screen, step: planning.Planned) -> None:
     screen.say()
 
 
-def dry_run(place: Place, picks: Picks, compiling: Compiling, as_json: bool) -> None:
+def show_dry_run(checked: Iterable[planning.Validation], as_json: bool) -> int:
+    """Return the number of failures."""
     screen, verdicts = Reporter(as_json), []
-    with open_backend(place, screen) as backend:
-        for found in planning.dry_run(backend, choose(backend, picks, compiling)):
-            verdicts.append(found)
-            word = {"succeeded": "valid", "skipped": "unchecked"}.get(found.status, found.status)
-            read = "bytes unknown" if found.bytes is None else size(found.bytes)
-            screen.say(f"  {word:<9}  {found.name}: {found.detail or read}", word)
+    for found in checked:
+        verdicts.append(found)
+        word = {"succeeded": "valid", "skipped": "unchecked"}.get(found.status, found.status)
+        read = "bytes unknown" if found.bytes is None else size(found.bytes)
+        screen.say(f"  {word:<9}  {found.name}: {found.detail or read}", word)
     counts, total = Counter(v.status for v in verdicts), sum(v.bytes or 0 for v in verdicts)
     failures, unchecked = counts["failed"], counts["skipped"]
     left = f", {counted(unchecked, 'action')} unchecked" if unchecked else ""
@@ -77,8 +72,7 @@ def dry_run(place: Place, picks: Picks, compiling: Compiling, as_json: bool) -> 
         ]
         outcome = {"run": None, "status": "failed" if failures else "succeeded"}
         print_json(outcome | {"bytes": total, "unchecked": unchecked, "actions": actions})
-    if failures:
-        raise typer.Exit(1)
+    return failures
 
 
 def _comment(screen: Screen, *texts: str) -> None:
