@@ -115,7 +115,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     # The names in the script, in lower case. None if it may read any column, as with `*`.
     names: frozenset[str] | None = None
     # All that its rows come from, where the script would show some of their values.
-    upstream: tuple[Target, ...] = ()
+    upstream: Iterable[Target] = ()
 
 
 class Hidden(Struct, frozen=True, omit_defaults=True):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from sqlxflow.compiler.cycles import reachable
+from sqlxflow.compiler.cycles import inverse, reachable
 from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.facts.changes import Change, changes_of
 from sqlxflow.facts.mentions import Use, mentions, named_in
@@ -96,6 +96,10 @@ class Facts:
         """Its dependencies, and then the actions whose tables it names without `ref()`."""
         return self.kept(_parents, name)
 
+    def downstream(self, names: Iterable[str]) -> set[str]:
+        """These actions, and all that their rows can reach."""
+        return set(reachable(names, lambda name: self.kept(_readers).get(name, ())))
+
     def is_view(self, name: str) -> bool:
         """What an operation puts under its name may be a view too."""
         action = self.manifest.actions[name]
@@ -171,6 +175,10 @@ def _builders(facts: Facts, _: str) -> dict[str, list[str]]:
                 if key not in built and name not in index[key]:
                     index[key].append(name)
     return dict(index)
+
+
+def _readers(facts: Facts, _: str) -> dict[str, list[str]]:
+    return inverse({n: facts.tables_among(facts.parents(n)) for n in facts.manifest.actions})
 
 
 def _parents(facts: Facts, name: str) -> tuple[str, ...]:

@@ -32,9 +32,10 @@ def start_checking(draft: Draft, warehouse: Warehouse) -> Callable[[], None]:
     shows_values = draft.assertions or action.unique_key or action.strategy == "overwrite"
     # A unit test's action is in no manifest.
     if shows_values and action.name in manifest.actions:
-        is_tagged, upstream = facts_of(manifest).kept(_upstream, action.name)
-        draft.hides_values = is_tagged
-        reading = replace(reading, upstream=upstream)
+        facts = facts_of(manifest)
+        draft.hides_values = action.name in facts.kept(_after_tags)
+        if not draft.hides_values:
+            reading = replace(reading, upstream=_upstream(facts, action.name))
     answer = warehouse.hidden_input(reading) if reading != Reading() else list
 
     def check() -> None:
@@ -106,19 +107,22 @@ def _names(statements: list[Statement]) -> frozenset[str] | None:
     return frozenset(names)
 
 
-def _upstream(facts: Facts, name: str) -> tuple[bool, tuple[Target, ...]]:
-    """Tell whether any config upstream has a policy tag, and list the tables that may have one.
+def _after_tags(facts: Facts, _: str) -> set[str]:
+    """The actions with a policy tag in their own config, or in one upstream.
 
     Column lineage needs the analyzer, which the deployed functions do not load. So every value of
     a table counts as coming from every column upstream.
     """
-    actions, tables = facts.manifest.actions, dict[Target, None]()
+    actions = facts.manifest.actions
+    tagged = (name for name in actions if any(doc.policy_tags for doc in actions[name].columns))
+    return facts.downstream(tagged)
+
+
+def _upstream(facts: Facts, name: str) -> Iterator[Target]:
+    """The tables that may have a tag. Only a warehouse that has policy tags takes this walk."""
+    actions = facts.manifest.actions
     for each in reachable([name], lambda n: facts.tables_among(facts.parents(n))):
-        action = actions[each]
-        if any(doc.policy_tags for doc in action.columns):
-            return True, ()
-        tables |= dict.fromkeys(facts.of(action).reads)
-    # The tables behind the project's own views are listed already.
-    return False, tuple(
-        table for table in tables if str(table) not in actions or actions[str(table)].kind != "view"
-    )
+        for table in facts.of(actions[each]).reads:
+            # The tables behind the project's own views come by themselves.
+            if str(table) not in actions or actions[str(table)].kind != "view":
+                yield table
