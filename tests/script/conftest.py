@@ -31,9 +31,14 @@ class Bench:
         (self.action,) = (a for a in self.manifest.actions.values() if a.target.name == "t")
         return self
 
-    def script(self, full_refresh=False):
+    def script(self, full_refresh=False, named=False):
         script = prepare.prepare(
-            self.action, self.manifest, self.warehouse, full_refresh=full_refresh, label="test"
+            self.action,
+            self.manifest,
+            self.warehouse,
+            full_refresh=full_refresh,
+            named=named,
+            label="test",
         )
         own = "".join(sql.text for branch in self.action.branches for sql in branch.in_order)
         long = [line for line in script.text.split("\n") if len(line) > 120]
@@ -43,16 +48,19 @@ class Bench:
     def dry_run(self):
         return prepare.dry_run(self.action, self.manifest, self.warehouse, full_refresh=False)
 
-    def attempt(self, full_refresh=False):
+    def attempt(self, full_refresh=False, named=False):
         """Return the script and its job's outcome."""
-        script, job = self.script(full_refresh), JobRef(f"j{next(self.jobs)}", "demo-project", "")
+        script, job = (
+            self.script(full_refresh, named),
+            JobRef(f"j{next(self.jobs)}", "demo-project", ""),
+        )
         prepare.before_job(self.action, script, self.warehouse)
         self.warehouse.submit(job, script.text, JobOptions())
         outcome = self.warehouse.wait(job, 60)
         return script, prepare.finalize(self.action, script, outcome, self.warehouse)
 
-    def run(self, full_refresh=False):
-        script, outcome = self.attempt(full_refresh)
+    def run(self, full_refresh=False, named=False):
+        script, outcome = self.attempt(full_refresh, named)
         assert not outcome.error, f"{outcome.error}\n{script.text}"
         return script
 

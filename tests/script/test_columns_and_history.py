@@ -7,6 +7,7 @@ from sqlxflow.script.prepare import prepare
 APPEND = 'type: "incremental"'
 SYNCHRONIZED = f'{APPEND}, onSchemaChange: "SYNCHRONIZE"'
 FUNCTION = "pre_operations { CREATE TEMP FUNCTION f() AS (1) }"
+PIVOT = "PIVOT(COUNT(*) AS n FOR coupon IN ('spring', 'fall'))"
 
 
 def names(bench):
@@ -26,12 +27,22 @@ def names(bench):
         ("pre_operations { DECLARE v DEFAULT 1 } SELECT v AS id, coupon FROM d.x", ["coupon"]),
         (f"{FUNCTION} SELECT f() AS id, coupon FROM d.x", ["coupon"]),
         ("pre_operations { CREATE TEMP TABLE a AS SELECT id, coupon FROM d.x } FROM a", ["coupon"]),
+        (f"SELECT * FROM d.x {PIVOT}", ["n_spring", "n_fall"]),
+        (f"{FUNCTION} SELECT * FROM d.x {PIVOT} WHERE f() = 1", ["n_spring", "n_fall"]),
+        ("FROM (SELECT id, -1 AS n FROM d.x) |> PIVOT(COUNT(*) FOR n IN (-1))", ["minus_1"]),
+        ("SELECT * FROM d.x UNPIVOT(said FOR kind IN (coupon))", ["said", "kind"]),
+        ("FROM (SELECT id, '' AS a FROM d.x) UNPIVOT(coupon FOR k IN (a))", ["coupon", "k"]),
+        ("SELECT s.* FROM (SELECT STRUCT(id, coupon) AS s FROM d.x)", ["coupon"]),
+        ("SELECT * FROM UNNEST(ARRAY<STRUCT<id INT64, mine INT64>>[(2, 3)])", ["mine"]),
+        ("SELECT * FROM d.x, UNNEST([1]) AS mine WITH OFFSET AS place", ["mine", "place"]),
+        ("SELECT * FROM d.f((SELECT 1 AS mine)) WHERE mine = 1", ["mine"]),
         ("SELECT * FROM d.x WHERE coupon IS NOT NULL", []),
         ("WITH unused AS (SELECT coupon FROM d.x) SELECT * FROM d.x", []),
     ],
 )
 def test_with_no_rule_a_new_column_is_added_if_the_query_names_it(bench, query, added):
     bench.sql("CREATE TABLE d.x AS SELECT 2 AS id, 'SPRING' AS coupon, 'N123' AS passport")
+    bench.sql("CREATE TABLE FUNCTION d.f(n INT64) AS SELECT *, n AS mine FROM d.x")
     bench.define(APPEND, "SELECT 1 AS id").run()
     bench.define(APPEND, query).run()
     assert names(bench) == ["id", *added]
@@ -97,8 +108,34 @@ def test_protected_holds_when_the_type_changes(bench, kind):
     bench.define(f"{APPEND}, protected: true", "SELECT 2 AS id").run()
     changed = bench.define(f'type: "{kind}", protected: true', "SELECT 3 AS id")
     assert "protected" in changed.rejection().message
-    bench.define(f'type: "{kind}"', "SELECT 3 AS id").run()
-    assert bench.rows() == [(3,)]
+    assert "was protected" in bench.define(f'type: "{kind}"', "SELECT 3 AS id").rejection().message
+    assert bench.rows() == [(1,), (2,)]
+    bench.define(APPEND, "SELECT 3 AS id").run()
+    bench.define(f'type: "{kind}"', "SELECT 4 AS id").run()
+    assert bench.rows() == [(4,)]
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+@pytest.mark.parametrize(
+    ("config", "body"),
+    [
+        (APPEND, "SELECT CURRENT_DATE() AS day, units FROM d.x"),
+        (APPEND, "SELECT DATE '${new Date().toISOString().slice(0, 10)}' AS day, units FROM d.x"),
+        (
+            'type: "operations", hasOutput: true',
+            "CREATE TABLE IF NOT EXISTS ${self()} (day DATE, units INT64);"
+            "INSERT ${self()} SELECT CURRENT_DATE() AS day, units FROM d.x",
+        ),
+    ],
+)
+def test_a_change_of_type_erases_a_snapshot_only_if_it_is_named(bench, kind, config, body):
+    bench.sql("CREATE TABLE d.x AS SELECT 5 AS units")
+    bench.define(config, body).run()
+    bench.define(f'type: "{kind}"', "SELECT units FROM d.x")
+    assert "--full-refresh --actions demo-project.d.t" in bench.rejection().message
+    bench.run(full_refresh=True, named=True)
+    bench.run()
+    assert bench.rows() == [(5,)]
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,8 @@ class ProtectedRows(BaseCause, frozen=True):
     def __str__(self) -> str:
         return (
             f"{self.table} is protected, and is no longer incremental, so this run would replace "
-            'its rows. Give it type: "incremental" again, or remove protected: true.'
+            'its rows. Give it type: "incremental" again. To erase them, remove protected: true '
+            f"and name it: --full-refresh --actions {self.table}"
         )
 
 

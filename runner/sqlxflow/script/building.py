@@ -1,8 +1,6 @@
-"""What holds before a table is built from nothing: no history is erased, and no key is doubled."""
+"""A table that is built from nothing gets no key twice."""
 
-from sqlxflow.compiler.manifest import Action, Manifest, Sql
-from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time import keeps_history
+from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.tokens import tokenize
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse
@@ -13,22 +11,6 @@ from sqlxflow.script.keys import Key
 from sqlxflow.script.query_columns import free_columns
 
 _ROW = "S"
-
-
-def why_kept(action: Action, manifest: Manifest, named: bool) -> str:
-    """Say why a full refresh only updates an incremental table, if it does."""
-    if action.protected:
-        return "The table is protected, so the full refresh only updates it."
-    if (
-        action.kind == "incremental"
-        and not named
-        and keeps_history(facts_of(manifest), action.name)
-    ):
-        return (
-            "The table is a snapshot, whose history no query can bring back, so the full refresh "
-            f"only updates it. To erase it, name it: --full-refresh --actions {action.name}"
-        )
-    return ""
 
 
 def before_build(draft: Draft, old: Table | None, warehouse: Warehouse) -> None:

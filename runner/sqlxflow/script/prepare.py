@@ -12,7 +12,17 @@ from sqlxflow.days import Days
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.metadata import Table
 from sqlxflow.ports import JobOutcome, PermanentError, Warehouse
-from sqlxflow.script import building, create, inputs, outcomes, outputs, partitions, rebuild, swap
+from sqlxflow.script import (
+    building,
+    create,
+    history,
+    inputs,
+    outcomes,
+    outputs,
+    partitions,
+    rebuild,
+    swap,
+)
 from sqlxflow.script.assertions import assertion
 from sqlxflow.script.columns import type_of
 from sqlxflow.script.draft import Draft, after_setup
@@ -123,7 +133,7 @@ def _draft(
     named: bool,
     days: Days | None,
 ) -> Draft:
-    kept = building.why_kept(action, manifest, named) if full_refresh else ""
+    kept = history.why_kept(action, manifest, named) if full_refresh else ""
     draft, later = Draft(action, manifest, action.statements), None
     if action.kind == "incremental" and (kept or not full_refresh):
         later = Draft(action, manifest, action.incremental or action.statements)
@@ -142,6 +152,7 @@ def _draft(
         elif not days:
             later = from_the_start(later, old, warehouse)
         later.notices += filter(None, [kept])
+        history.mark(later, old)
         rebuild.check_load(later, old, warehouse)
         update_table(later, old, warehouse)
         return later
@@ -152,6 +163,8 @@ def _draft(
     if aside and later:
         raise draft.rejection(LeftAside(action.name, str(swap.aside_of(action.target))))
     check_inputs()
+    history.check_type(draft, old or aside, named)
+    history.mark(draft, old or aside)
     if action.kind == "operations":
         return outputs.operate(draft, old, warehouse, label)
     refreshed = full_refresh and action.materialized

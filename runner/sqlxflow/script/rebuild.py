@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sqlxflow.causes.protection import ProtectedRows, ProtectionAtStake
+from sqlxflow.causes.protection import ProtectionAtStake
 from sqlxflow.facts.repeats import redefined, replaces
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.metadata import Table
@@ -21,9 +21,6 @@ from sqlxflow.script.draft import Draft
 from sqlxflow.script.partitions import same_partitioning
 from sqlxflow.script.query_columns import free_columns, query_columns
 from sqlxflow.script.row_policies import RowPolicies
-
-# "yes" on a table that `protected: true` has nothing to keep in, as every run builds all of it.
-_WHOLE = "sqlxflow_built_whole"
 
 
 def rebuild(
@@ -62,7 +59,7 @@ def rebuild(
     fresh_operations.without_first_drop(draft)
     check_operations(draft, old)
     policies.edit_operations()
-    _label(draft, policies.remembered())
+    draft.action = replace(action, labels=action.labels | policies.remembered())
     stays = old and old.kind == "table" and not is_aside and same_partitioning(action, old)
     query = _columns(draft, old, warehouse) if stays or has_columns else None
     if old and stays and not config_changes.needs_new_table(action, old, full_refresh):
@@ -77,8 +74,6 @@ def rebuild(
 
 def check_load(draft: Draft, table: Table, warehouse: Warehouse) -> None:
     """Refuse an incremental load that would leave protected values open."""
-    if table.labels.get(_WHOLE) == "yes":
-        _label(draft, {_WHOLE: "no"})
     if replaces((*draft.before, *draft.after), draft.table):
         draft.access = warehouse.access(draft.action.target, with_grants=False)
         check_operations(draft, table)
@@ -102,10 +97,6 @@ def _check_kind(draft: Draft, old: Table | None) -> None:
             f"{action.name} is a BigQuery {old.kind} table, which no action replaces. "
             "Drop it, or give the action another name."
         )
-    if action.protected and action.kind != "incremental":
-        if old and old.kind == "table" and old.labels.get(_WHOLE) != "yes":
-            raise draft.rejection(ProtectedRows(action.name), draft.line_of("protected"))
-        _label(draft, {_WHOLE: "yes"})
 
 
 def _view(draft: Draft, old: Table | None, fits: bool, label: str) -> None:
@@ -117,10 +108,6 @@ def _view(draft: Draft, old: Table | None, fits: bool, label: str) -> None:
         create.create(draft, old, None)
     else:
         swap.Swapper(draft, old, False, label).view()
-
-
-def _label(draft: Draft, labels: dict[str, str]) -> None:
-    draft.action = replace(draft.action, labels=draft.action.labels | labels)
 
 
 def _columns(draft: Draft, old: Table | None, warehouse: Warehouse) -> Columns | None:

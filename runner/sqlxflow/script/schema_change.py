@@ -1,16 +1,20 @@
 """`onSchemaChange`: what may differ between a table and its query, and how the table follows."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from sqlxflow.causes.loads import REBUILD, ColumnsChanged
 from sqlxflow.compiler.checks import column_path, literal
+from sqlxflow.compiler.manifest import Target
+from sqlxflow.facts.new_columns import may_make_others, own_columns
+from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.repeats import redefined
-from sqlxflow.facts.selects import named_columns, outline
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.googlesql.splitter import table_key
 from sqlxflow.metadata import Column, MetadataPatch, Table, column_paths, lowered
+from sqlxflow.ports import PermanentError, Warehouse
 from sqlxflow.script import options, protection, recursion
 from sqlxflow.script.columns import (
     Columns,
@@ -50,17 +54,17 @@ def note_ignored(draft: Draft, table: Table, query: Columns) -> None:
     _note_ignored(draft, new)
 
 
-def is_due(draft: Draft, table: Table, guess: Columns | None) -> bool:
+def is_due(draft: Draft, table: Table, guess: Columns | None, warehouse: Warehouse) -> bool:
     """Tell from the query's text and a guess whether IGNORE needs its columns for sure."""
     dropped, unstated = _dropped(draft), draft.action.schema_change_unstated
     if guess is not None:
         found = list(differences(table.columns, guess))
         meant = any(lowered(each.path) in dropped for each in found if not each.in_query)
-        new = _named(draft, [each for each in found if not each.in_table])
+        new = _named(draft, [each for each in found if not each.in_table], warehouse)
         return meant or bool(new) or may_round(table.columns, guess)
     stored = {lowered(path) for path, _ in column_paths(table.columns)}
-    listed_names = named_columns(outline(draft.query, draft.before)) if unstated else set()
-    return bool(dropped & stored) or any((name,) not in stored for name in listed_names)
+    may_add = unstated and may_make_others(facts_of(draft.manifest), draft.action.name, stored)
+    return bool(dropped & stored) or may_add
 
 
 def check_count(draft: Draft, query: Columns) -> None:
@@ -84,11 +88,13 @@ def check_count(draft: Draft, query: Columns) -> None:
 class SchemaChange:
     """Columns are added before the rows are written and dropped after, so a failure loses none."""
 
-    def __init__(self, draft: Draft, table: Table, query: Columns | None) -> None:
+    def __init__(
+        self, draft: Draft, table: Table, query: Columns | None, warehouse: Warehouse
+    ) -> None:
         self._draft, self._table, self._rule = draft, table, draft.action.on_schema_change
         found = list(differences(table.columns, query)) if query is not None else []
         new = [each for each in found if not each.in_table]
-        self._added = _named(draft, new) if self._rule == "IGNORE" else new
+        self._added = _named(draft, new, warehouse) if self._rule == "IGNORE" else new
         ignored = [each for each in new if each not in self._added]
         _note_ignored(draft, ignored)
         self._removed = [each for each in found if not each.in_query]
@@ -233,17 +239,20 @@ def _names(found: list[Difference]) -> str:
     return ", ".join(map(str, found))
 
 
-def _named(draft: Draft, new: list[Difference]) -> list[Difference]:
+def _named(draft: Draft, new: list[Difference], warehouse: Warehouse) -> list[Difference]:
     """With no onSchemaChange, what the query names is added, and what `*` brings is not."""
     if not new or not draft.action.schema_change_unstated:
         return []
-    columns = named_columns(outline(draft.query, draft.before))
-    statements = (*draft.before, draft.query)
-    words = {
-        token.parts[-1] for each in statements for token in each.tokens if token.kind == "path"
-    }
-    paths = ((each, lowered(each.path)) for each in new)
-    return [each for each, path in paths if path[0] in columns and path[-1] in words]
+
+    def paths_of(target: Target) -> set[Path]:
+        with suppress(PermanentError):
+            if "*" not in target.name and (found := warehouse.describe(target)):
+                return {lowered(path) for path, _ in column_paths(found.columns)}
+        return set()
+
+    paths = [lowered(each.path) for each in new]
+    own = own_columns(facts_of(draft.manifest), draft.action.name, paths, paths_of)
+    return [each for each in new if lowered(each.path) in own]
 
 
 def _note_ignored(draft: Draft, new: list[Difference]) -> None:

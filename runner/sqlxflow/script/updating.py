@@ -1,4 +1,4 @@
-"""What must be known of the warehouse to load an incremental table that exists."""
+"""Loading an incremental table that exists: what must be known first, and the statements' order."""
 
 from contextlib import suppress
 
@@ -6,11 +6,18 @@ from sqlxflow.facts.repeats import redefined
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse
-from sqlxflow.script import incremental, schema_change
+from sqlxflow.script import config_changes, schema_change, transactions
+from sqlxflow.script.assertions import assert_first
 from sqlxflow.script.columns import Columns
-from sqlxflow.script.draft import Draft
+from sqlxflow.script.draft import STAGED, Draft
+from sqlxflow.script.load import Load
+from sqlxflow.script.merge import Merge
+from sqlxflow.script.overwrite import Overwrite
 from sqlxflow.script.query_columns import free_columns, query_columns
 from sqlxflow.script.renaming import Renaming
+from sqlxflow.script.replacing import Recomputing, Replace
+
+_LOADS: dict[str, type[Load]] = {"append": Load, "merge": Merge, "overwrite": Overwrite}
 
 
 def update_table(draft: Draft, table: Table, warehouse: Warehouse) -> None:
@@ -23,11 +30,11 @@ def update_table(draft: Draft, table: Table, warehouse: Warehouse) -> None:
     if renaming:
         columns, first = _before_renaming(draft, renaming, warehouse)
         renaming.write(columns)
-        incremental.update(draft, renaming.table, columns, by_name=bool(doubtful or first))
+        _write(draft, renaming.table, columns, warehouse, by_name=bool(doubtful or first))
         draft.trial = first.query.sql if first else None
     else:
         found = _columns(draft, table, warehouse, doubtful)
-        incremental.update(draft, table, found, by_name=bool(doubtful))
+        _write(draft, table, found, warehouse, by_name=bool(doubtful))
 
 
 def _columns(
@@ -38,7 +45,7 @@ def _columns(
         columns, guessed = free_columns(draft, warehouse)
         if not guessed:
             return columns
-        if not schema_change.is_due(draft, table, columns):
+        if not schema_change.is_due(draft, table, columns, warehouse):
             schema_change.note_ignored(draft, table, columns or ())
             return None
     return query_columns(draft, warehouse, bool(doubtful))
@@ -54,3 +61,53 @@ def _before_renaming(
             return columns, None
     first = Draft(draft.action, draft.manifest, draft.action.statements)
     return query_columns(first, warehouse, doubtful), first
+
+
+def _write(
+    draft: Draft, table: Table, query: Columns | None, warehouse: Warehouse, by_name: bool
+) -> None:
+    """`query` has the query's columns if they are known; `by_name` says not to trust its order."""
+    draft.effect = draft.action.strategy
+    config_changes.patch_kept(draft, table)
+    change = schema_change.SchemaChange(draft, table, query, warehouse)
+    given = None if by_name and not change else query
+    load: Load
+    if isinstance(draft, Recomputing):
+        load = Replace(draft, table, change.columns, given)
+    else:
+        load = _LOADS[draft.effect](draft, table, change.columns, given)
+    # A query that fails must leave the schema as it was, and one that reads its own table
+    # must see the schema that it was checked against.
+    staged = bool(change) or load.needs_staging()
+    span = transactions.span_of(draft, needed=bool(draft.assertions))
+    ours = bool(draft.assertions) and not span.is_users
+    inside, commit = draft.before[span.start :], span.stop + span.users_commit
+
+    early = not inside
+    if ours and transactions.reads_change_history(draft):
+        transactions.check_staging_first(draft, inside)
+        staged = early = True
+
+    # No DDL on the table can be part of a transaction, so it comes before and after.
+    with draft.between_operations(span.start, commit):
+        if query:
+            schema_change.check_count(draft, query)
+        if staged and early:
+            draft.stage(load.rows())
+        change.add()
+        config_changes.alter_table(draft, table)
+        if ours:
+            draft.write("BEGIN TRANSACTION", why="Show nobody the rows before they are judged.")
+        draft.operate(inside, then_query=True)
+        if staged and not early:
+            draft.stage(load.rows())
+        statement = load.write(staged)
+        if staged:
+            draft.write(f"DROP TABLE {STAGED}")
+        draft.operate(draft.after[: span.stop])
+        assert_first(draft, table, in_transaction="ours" if ours else "users")
+        if ours:
+            draft.write("COMMIT TRANSACTION")
+        draft.operate(draft.after[span.stop : commit])
+        change.drop()
+    draft.trial = None if staged else statement
