@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection
 
 from sqlxflow.compiler.manifest import Target
+from sqlxflow.facts.outline.flow import flows_of
 from sqlxflow.facts.project import Facts
-from sqlxflow.facts.time.flow import flows_of
 
 # A column, or a field of one, in lower case.
 Path = tuple[str, ...]

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sqlxflow.compiler.checks import parenthesized
+from sqlxflow.facts.outline.terms import CLOCKS
 from sqlxflow.facts.selects import conjuncts, is_column, text_of
-from sqlxflow.facts.time.terms import CLOCKS
 from sqlxflow.facts.tokens import is_table, tokenize
 from sqlxflow.googlesql.lexer import find, key_at
 from sqlxflow.script.partitions import INGESTION_COLUMNS

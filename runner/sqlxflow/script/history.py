@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from sqlxflow.causes.protection import ProtectedRows
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.facts.project import Facts, facts_of
-from sqlxflow.facts.time import keeps_history
-from sqlxflow.facts.time.stamps import mentions_clock
+from sqlxflow.facts.texts import mentions_clock
+from sqlxflow.facts.time.snapshots import keeps_history
 from sqlxflow.metadata import Table
 from sqlxflow.script.draft import Draft
 
