@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sqlxflow.compiler.engine import MEMORY_BYTES, SECONDS, Engine, Thrown
-from sqlxflow.compiler.errors import Diagnostic, ProjectError
+from sqlxflow.compiler.errors import Diagnostic, ProjectError, near_miss
 from sqlxflow.compiler.manifest import Action, Sql, UnitTest
 from sqlxflow.compiler.packages import NotFound, find_module
 from sqlxflow.compiler.problems import Problem
@@ -20,6 +21,7 @@ from sqlxflow.compiler.yaml_file import YamlFile
 # The limits grow with the project, so that they are soon reached in a small one.
 SECONDS_PER_FILE = 0.002
 MEMORY_BYTES_PER_FILE = 24 * 2**10
+_OF_TARGET = ("unset name ", "unset schema ", "unset database ")
 
 
 class Draft(Struct, frozen=True):
@@ -37,34 +39,62 @@ class Draft(Struct, frozen=True):
     has_lost_ref: bool = False
     problems: tuple[Problem, ...] = ()
 
+    @property
+    def name(self) -> str:
+        return self.action.name
+
 
 class TestDraft(Struct, frozen=True):
     test: UnitTest
     problems: tuple[Problem, ...]
+
+    @property
+    def name(self) -> str:
+        return self.test.name
+
+
+D = TypeVar("D", Draft, TestDraft)
+
+
+class VarsSeen(Struct, frozen=True):
+    # Each var that was read, with the files that found it unset.
+    read: dict[str, list[str]]
+    # The code went through them all, as `{ ...vars }` does.
+    are_listed: bool
 
 
 class Evaluation(Struct, frozen=True):
     drafts: list[Draft]
     tests: list[TestDraft]
     problems: list[Problem]
+    vars: VarsSeen
     log: str
     reads_clock: bool
 
 
 class _Question(Struct):
-    request: str
-    folder: str
+    """Which file does a request mean, from this folder? Or: is a word a slip for a known one?"""
+
+    request: str = ""
+    folder: str = ""
+    word: str = ""
+    known: tuple[str, ...] = ()
 
 
 def with_errors(drafts: list[Draft], errors: Sequence[Problem]) -> list[Draft]:
-    """Give each error to its file's actions. One in an include or a setting stops them all."""
-    if not errors:
+    """Give each error to its file's actions. One in an include or a setting stops them all.
+
+    If part of a table's name is lost, its readers fail too: run alone, they would read another.
+    """
+    misplaced = {d.name: p for d in drafts for p in d.problems if p.doubt.startswith(_OF_TARGET)}
+    if not (errors or misplaced):
         return drafts
     files = {draft.action.file for draft in drafts}
 
     def failed(draft: Draft) -> Draft:
-        own = (each for each in errors if each.file == draft.action.file or each.file not in files)
-        return msgspec.structs.replace(draft, problems=(*own, *draft.problems))
+        own = [each for each in errors if each.file == draft.action.file or each.file not in files]
+        own += (misplaced[name] for name in draft.action.dependencies if name in misplaced)
+        return replace(draft, problems=(*own, *draft.problems))
 
     return [draft if draft.action.kind == "declaration" else failed(draft) for draft in drafts]
 
@@ -73,27 +103,55 @@ def evaluate(
     engine: Engine, sources: Sources, config: ProjectConfig, now: float, seconds: float | None
 ) -> Evaluation:
     scripts = sorted(path for path in sources.under("includes") if path.endswith(".js"))
-    found = sorted(sources.under("definitions"))
-    listings = [path for path in found if path.endswith("/actions.yaml")]
-    definitions = listings + [path for path in found if path.endswith((".sqlx", ".js"))]
+    paths = sorted(sources.under("definitions"))
+    listings = [path for path in paths if path.endswith("/actions.yaml")]
+    definitions = listings + [path for path in paths if path.endswith((".sqlx", ".js"))]
     _refuse_odd_names(scripts + definitions)
     # Nested includes are read even if nothing requires them now: a run with other vars may.
     files = [_entry(sources, path) for path in scripts + definitions]
-    memory_bytes = MEMORY_BYTES + MEMORY_BYTES_PER_FILE * len(files)
     request = {
         "config": config,
         "files": files,
         "includes": [path for path in scripts if path.count("/") == 1],
         "definitions": definitions,
         "now": math.floor(now * 1000),
-        "memory_bytes": memory_bytes,
+        "memory_bytes": MEMORY_BYTES + MEMORY_BYTES_PER_FILE * len(files),
     }
+    limit = seconds or SECONDS + SECONDS_PER_FILE * len(files)
+    found = _run(engine, sources, request, limit)
+    doubts = {each.doubt for draft in (*found.drafts, *found.tests) for each in draft.problems}
+    for kind in sorted({doubt.split()[0] for doubt in doubts if doubt}):
+        engine.forget()
+        again = _run(engine, sources, request | {"doubt": kind}, limit)
+        drafts, tests = (
+            _settled(found.drafts, again.drafts, kind),
+            _settled(found.tests, again.tests, kind),
+        )
+        found = replace(found, drafts=drafts, tests=tests)
+    return found
+
+
+def _settled(first: list[D], second: list[D], kind: str) -> list[D]:
+    """Keep each doubt of a kind only if it came up again, and in its later words."""
+    again = {(d.name, each.doubt, each.line): each for d in second for each in d.problems}
+
+    def kept(draft: D) -> Iterator[Problem]:
+        for problem in draft.problems:
+            if not problem.doubt.startswith(kind):
+                yield problem
+            elif found := again.get((draft.name, problem.doubt, problem.line)):
+                yield found
+
+    return [replace(draft, problems=tuple(kept(draft))) for draft in first]
+
+
+def _run(engine: Engine, sources: Sources, request: dict[str, Any], seconds: float) -> Evaluation:
     try:
         result = engine.run(
             f'__load("./main").compile({_json(request)})',
             lambda question: _json(_answer(sources, question)),
-            seconds or SECONDS + SECONDS_PER_FILE * len(files),
-            memory_bytes,
+            seconds,
+            request["memory_bytes"],
         )
         return msgspec.json.decode(result, type=Evaluation)
     except (Thrown, msgspec.DecodeError) as error:
@@ -111,9 +169,11 @@ def _refuse_odd_names(paths: list[str]) -> None:
         raise ProjectError(Diagnostic("This file's name is not UTF-8.", ascii(path)[1:-1]))
 
 
-def _answer(sources: Sources, question: str) -> dict[str, Any]:
+def _answer(sources: Sources, question: str) -> object:
     try:
         asked = msgspec.json.decode(question, type=_Question)
+        if asked.word:
+            return near_miss(asked.word, asked.known)
         return _entry(sources, find_module(sources, asked.request, asked.folder))
     except (NotFound, msgspec.DecodeError) as error:
         return {"problem": {"message": str(error)}}

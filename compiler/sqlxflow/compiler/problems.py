@@ -25,6 +25,8 @@ class Problem(Struct, frozen=True):
     blocks: bool = False
     # A placeholder had no value, which a var may yet give it.
     lacks_value: bool = False
+    # It counts only if a second evaluation finds it too. Its first word says which one.
+    doubt: str = ""
     # A word that stands on the line that is meant, which is `line` or one below it.
     near: str = ""
     # A word that may be misspelt, and the right ones; by default, the names of the actions.

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,15 +32,17 @@ def compile_project(
     *,
     timeout_seconds: float | None = None,
     unsaved: Mapping[str, str] | None = None,
+    typed_vars: Collection[str] = (),
 ) -> Manifest:
     """Compile with the clock pinned to `now`, and with `unsaved` files in place of the disk's.
 
-    Errors in single files are in the manifest. Raises ProjectError if there can be none.
+    Errors in single files are in the manifest. Raises ProjectError if there can be none, or if one
+    of `typed_vars`, the names that a command gave, is misspelt.
     """
     sources = _opened(folder)
     for path, text in (unsaved or {}).items():
         sources.add(path, text)
-    return _compile(sources, overrides, now, timeout_seconds)
+    return _compile(sources, overrides, now, timeout_seconds, typed_vars)
 
 
 def recompile(
@@ -49,12 +51,13 @@ def recompile(
     now: float | None = None,
     *,
     quiet: bool = False,
+    typed_vars: Collection[str] = (),
 ) -> Manifest:
     """Compile a manifest's sources again. These overrides replace its own.
 
     `quiet` leaves out what the project's JavaScript logs.
     """
-    return _compile(Snapshot(manifest), overrides, now, manifest.compile_seconds, quiet)
+    return _compile(Snapshot(manifest), overrides, now, manifest.compile_seconds, typed_vars, quiet)
 
 
 def project_defaults(folder: Path, overrides: Overrides = NO_OVERRIDES) -> tuple[str, str]:
@@ -76,6 +79,7 @@ def _compile(
     overrides: Overrides,
     now: float | None,
     seconds: float | None,
+    typed_vars: Collection[str],
     quiet: bool = False,
 ) -> Manifest:
     settings = settings_of(sources)
@@ -90,7 +94,8 @@ def _compile(
         prefix = f"{config.table_prefix}_" if config.table_prefix else ""
         names = {draft.action.target.name.removeprefix(prefix): None for draft in found.drafts}
         explainer = Explainer(sources.texts, names, v8.syntax_error_line)
-        var_names = VarNames(config.vars, settings, sources.texts)
+        var_names = VarNames(config.vars, settings, sources.texts, found.vars)
+        var_names.refuse_misspelt(typed_vars)
         slips = [Problem(d.message, d.file, d.line) for d in diagnostics if d.severity == "error"]
         slips += var_names.slips()
         diagnostics += explainer.explain_all([*slips, *var_names.slips_elsewhere()])

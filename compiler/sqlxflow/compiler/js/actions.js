@@ -6,6 +6,7 @@
 const { written } = require("./catalog");
 const { KEYS, TABLES, readConfig } = require("./config");
 const { Rejection, caller, problemOf } = require("./problems");
+const { unset } = require("./unset");
 
 // A declaration's name may hold these, as in "events_*". The name of its assertion may not.
 const NOT_IN_NAME = /[*.]/g;
@@ -27,6 +28,13 @@ class Definition {
 
   warn(message, details = {}) {
     this.fail(message, { ...details, severity: "warning" });
+  }
+
+  /** Tell whether a setting has no value, which may be a slip. */
+  lacks(key, value, part) {
+    if (value != null) return false;
+    for (const found of unset(this.session, key, value, part)) this.fail(found.message, found);
+    return true;
   }
 
   /** Return what `work` does, or note what it throws. */
@@ -185,11 +193,13 @@ class Table extends Action {
   }
 
   preOps(statements) {
+    this.lacks("preOperations", statements);
     this.contextablePreOps.push(statements);
     return this;
   }
 
   postOps(statements) {
+    this.lacks("postOperations", statements);
     this.contextablePostOps.push(statements);
     return this;
   }

@@ -98,7 +98,7 @@ function readConfig(config, action) {
       const value = object[written];
       const key = SYNONYMS.get(written) ?? written;
       const rule = KEYS.get(key);
-      if (value == null) continue;
+      if (action.lacks(key, value)) continue;
       if (rule) {
         if (where === "bigquery" && !rule[2]) {
           action.warn(`${written} belongs beside bigquery, not in it.`, { near: written });
@@ -129,7 +129,7 @@ function assertions(value, action) {
   const checks = {};
   if (Array.isArray(value) && !value.length) return checks;
   for (const [key, item] of Object.entries(v.record(value))) {
-    if (item == null) continue;
+    if (action.lacks(key, item)) continue;
     if (Object.hasOwn(CHECKS, key)) checks[key] = read(CHECKS[key], key, item, action);
     else if (DECIDE_ROWS.includes(key)) {
       action.fail(`${key} belongs beside assertions, not in it.`, { near: key });
@@ -153,7 +153,7 @@ function partitioning(value, action) {
 }
 
 function iceberg(value, action) {
-  const options = v.textsByKey(value);
+  const options = v.textsByKey(value, action, "iceberg");
   for (const key in options)
     if (!ICEBERG.includes(key)) unknownKey(action, key, "iceberg", ICEBERG);
   v.fit((options.fileFormat || "PARQUET").toUpperCase() === "PARQUET", "in the format PARQUET");
@@ -169,7 +169,7 @@ function columns(value, action, key, above = []) {
   for (const name of Object.keys(value)) {
     const doc = value[name];
     const path = [...above, name];
-    if (doc == null) continue;
+    if (action.lacks("columns", doc, path.join("."))) continue;
     if (typeof doc !== "object") {
       docs.push({ path, description: v.text(doc) });
       continue;
@@ -191,11 +191,16 @@ function columnDoc(path, doc, action) {
       });
     } else if (!COLUMN.includes(word)) action.warn(`"${word}" has no effect on a column.`, hints);
   }
-  return {
-    path,
-    description: v.text(description ?? ""),
-    bigqueryPolicyTags: v.texts(bigqueryPolicyTags ?? []),
-  };
+  const key = "bigqueryPolicyTags";
+  const isGiven = Object.hasOwn(doc, key) && !action.lacks(key, doc[key], path.join("."));
+  const tags = (isGiven && read(v.texts, key, bigqueryPolicyTags, action)) || [];
+  if (tags.some((tag) => !tag.trim())) {
+    action.fail(`An empty policy tag would leave ${path.join(".")} unprotected.`, {
+      near: key,
+      advice: "If it is optional, write: tag ? [tag] : [].",
+    });
+  }
+  return { path, description: v.text(description ?? ""), bigqueryPolicyTags: tags };
 }
 
 module.exports = { KEYS, TABLES, TYPES, read, readConfig, unknownKey };

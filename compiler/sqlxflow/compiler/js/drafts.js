@@ -5,7 +5,7 @@ const { written } = require("./catalog");
 const { Context } = require("./context");
 const { icebergOf, settingsOf } = require("./rules");
 const { addWrittenRefs } = require("./salvage");
-const { slip, slipsIn } = require("./slips");
+const { doubtWords } = require("./slips");
 const { query, statements } = require("./statements");
 const { listed, reference } = require("./values");
 
@@ -87,14 +87,19 @@ function edgesOf(action, waitsByDefault) {
   };
 }
 
-/** A config's own SQL, and the table's name, may be built from placeholders too. */
-function checkConfig(action, { updatePartitionFilter, incrementalPredicates = [] }) {
+/** A config's own SQL, and the names in it, may be built from placeholders too. */
+function checkConfig(action, settings) {
   const { check, kind, parent, place, proto } = action;
+  const { uniqueKey, partitionBy, updatePartitionFilter, incrementalPredicates } = settings;
+  // A declaration's name is checked where it is read.
   const name = parent || kind === "declaration" ? "" : written(proto.target);
-  const texts = [name, updatePartitionFilter, ...incrementalPredicates, check?.row_conditions];
-  for (const { word } of slipsIn(texts.join("\n"), action)) {
-    action.problems.push(slip(word, place.file, place.line));
+  const texts = [name, uniqueKey, partitionBy, updatePartitionFilter, incrementalPredicates];
+  texts.push(check?.unique_key, check?.row_conditions, proto.tags);
+  texts.push(settings.columns?.map((column) => column.bigqueryPolicyTags));
+  for (const options of [settings.additionalOptions, settings.iceberg]) {
+    if (options) texts.push(Object.values(options));
   }
+  doubtWords(texts.join("\n"), [place.line], action);
 }
 
 function draftOf(action) {

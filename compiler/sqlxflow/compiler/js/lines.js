@@ -112,7 +112,6 @@ module.exports = {
   endsInComment,
   holdsSql,
   isComment,
-  lineBreaks,
   trimmed,
   withoutClosingSemicolon,
 };

@@ -12,7 +12,9 @@ const path = require("./path");
 const { problemOf } = require("./problems");
 const { addUnknown, keepGuessesApart, salvage } = require("./salvage");
 const { API, Session } = require("./session");
+const { RESPELT_GLOBALS, respelt, restored } = require("./slips");
 const { runSqlx } = require("./sqlx");
+const { watchMisses } = require("./unset");
 
 const CORE_VERSION = "3.0.62";
 const EVALUATION_ORDER = [TABLES, ["operations"], ["assertion"], ["declaration"]];
@@ -84,22 +86,32 @@ function wellFormed(result) {
   );
 }
 
-function compile({ config, files, includes, definitions, now, memory_bytes }) {
+function evaluate({ config, files, includes, definitions, now, memory_bytes, doubt }, ask) {
   const seen = globals.install(now, memory_bytes);
-  const session = new Session(config);
+  const vars = { read: Object.create(null), are_listed: false };
+  const session = new Session(config, vars);
   const builtIn = new Map([
     ["path", path],
     ["node:path", path],
     ["@dataform/core", { session, version: CORE_VERSION }],
   ]);
-  session.modules = new Modules(files, builtIn, (...given) => runSqlx(session, ...given));
+  session.modules = new Modules(files, ask, builtIn, (...given) => runSqlx(session, ...given));
   globalThis.dataform = session;
   for (const name of API) globalThis[name] = session[name].bind(session);
   const includeNames = bindIncludes(session, includes);
+  if (doubt === "unset") watchMisses(session, includeNames);
   for (const file of [...includes, ...definitions]) load(session, file, includeNames);
   const { drafts, tests } = evaluateAll(session);
   const { problems } = session;
-  return wellFormed({ drafts, tests, problems, log: seen.log, reads_clock: seen.readsClock });
+  return { drafts, tests, problems, vars, log: seen.log, reads_clock: seen.readsClock };
+}
+
+/** A request with a `doubt` is for the second evaluation of slips.js or of unset.js. */
+function compile(request) {
+  if (request.doubt !== "word") return wellFormed(evaluate(request, host.ask));
+  Object.assign(globalThis, RESPELT_GLOBALS);
+  const ask = (question) => respelt(host.ask(restored(question)));
+  return wellFormed(restored(evaluate(respelt(request), ask)));
 }
 
 exports.compile = compile;

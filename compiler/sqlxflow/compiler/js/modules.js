@@ -1,6 +1,5 @@
 // `require` for the project's code. Python finds and reads the files, and keeps it within bounds.
 
-const host = require("./host");
 const path = require("./path");
 const { Rejection, evaluate, pinned } = require("./problems");
 const { Source } = require("./source");
@@ -13,8 +12,9 @@ class Modules {
   #sources = new Map();
 
   /** `files` holds what Python has read so far, each as {file, text} or {file, data} or {problem}. */
-  constructor(files, builtIn, runSqlx) {
+  constructor(files, ask, builtIn, runSqlx) {
     this.files = new Map(files.map((entry) => [entry.file, entry]));
+    this.ask = ask;
     this.builtIn = builtIn;
     this.runSqlx = runSqlx;
   }
@@ -30,7 +30,7 @@ class Modules {
   find(request, from) {
     const folder = path.dirname(from);
     const key = `${folder}\n${request}`;
-    if (!this.#found.has(key)) this.#found.set(key, host.ask({ request, folder }));
+    if (!this.#found.has(key)) this.#found.set(key, this.ask({ request, folder }));
     const entry = this.#found.get(key);
     if (!entry.file) throw new Rejection(entry.problem.message);
     if (!this.files.has(entry.file)) this.files.set(entry.file, entry);

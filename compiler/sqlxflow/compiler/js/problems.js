@@ -38,6 +38,15 @@ const isDefinition = ({ file }) => file.startsWith("definitions/") && !isInstall
 /** The place in definitions/ from which the running code was reached. */
 const caller = () => placesOf(new Error()).find(isDefinition);
 
+/** The place that called `callee`, if it is in one of the project's files. */
+function callerOf(callee) {
+  const [trace, { stackTraceLimit }] = [Object.create(null), Error];
+  Error.stackTraceLimit = 1;
+  Error.captureStackTrace(trace, callee);
+  Error.stackTraceLimit = stackTraceLimit;
+  return placesOf(trace)[0];
+}
+
 /** Point at the innermost of the user's own files, and name the definition that led there. */
 function problemOf(error, fallback) {
   if (error?.details?.isPinned) return error.details;
@@ -83,4 +92,4 @@ function undefinedName(message) {
   return word ? { word, known: [...Object.keys(globalThis), ...inSqlx] } : {};
 }
 
-module.exports = { Rejection, caller, evaluate, problemOf, pinned };
+module.exports = { Rejection, caller, callerOf, evaluate, isInstalled, problemOf, pinned };

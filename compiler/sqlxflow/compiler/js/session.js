@@ -8,6 +8,7 @@ const path = require("./path");
 const { Rejection, caller, problemOf } = require("./problems");
 const { nameOfFile } = require("./source");
 const { UnitTest } = require("./unit_tests");
+const { watchedVars } = require("./unset");
 const { isRecord } = require("./values");
 
 const CLASSES = { operations: Operation, assertion: Assertion, declaration: Declaration };
@@ -24,9 +25,10 @@ const API = [
 ];
 
 class Session {
-  constructor(projectConfig) {
+  constructor(projectConfig, varsSeen) {
     const { defaultDatabase, defaultSchema, assertionSchema } = projectConfig;
     this.rootDir = path.ROOT;
+    this.vars = projectConfig.vars;
     // Dataform 2 calls it `config`.
     this.config = this.projectConfig = {
       ...projectConfig,
@@ -36,6 +38,7 @@ class Session {
       projectSuffix: projectConfig.databaseSuffix,
       datasetSuffix: projectConfig.schemaSuffix,
       namePrefix: projectConfig.tablePrefix,
+      vars: watchedVars(this, varsSeen),
     };
     this.actions = [];
     this.tests = [];

@@ -4,7 +4,7 @@ const { SQL_PIECE } = require("./lines");
 
 /** Put a space between the two signs, but never in a string or in a comment that somebody wrote. */
 function separateSigns(text, session) {
-  const values = Object.values(session.projectConfig.vars ?? {});
+  const values = Object.values(session.vars);
   const starts = values.filter((value) => /^-[\d.]/.test(value)).map((value) => `-${value}`);
   if (!starts.some((start) => text.includes(start))) return text;
   return text.replace(SQL_PIECE, (piece) => {

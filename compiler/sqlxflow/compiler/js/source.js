@@ -1,6 +1,5 @@
 // A file's text, and the way from an offset to its line.
 
-const { lex } = require("./lexer");
 const { basename } = require("./path");
 const { Scanner } = require("./scanner");
 
@@ -15,22 +14,8 @@ function countUpTo(list, value) {
   return low;
 }
 
-/** The [start, end] of each run of plain text in string literals, and in those of their holes. */
-function* textsOf(literals) {
-  for (const { start, end, holes } of literals) {
-    let from = start + 1;
-    for (const hole of holes) {
-      yield [from, hole.start];
-      yield* textsOf(hole.literals);
-      from = hole.end;
-    }
-    yield [from, end - 1];
-  }
-}
-
 class Source {
   #literals = null;
-  #texts = null;
 
   constructor(file, text) {
     this.file = file;
@@ -52,21 +37,6 @@ class Source {
     const { all, lines } = this.#literals;
     const at = countUpTo(lines, line - 1);
     return [...all.slice(at, at + reach), ...all.slice(Math.max(0, at - reach), at).reverse()];
-  }
-
-  /** The SQL or the string around an offset. It is null in code, and undefined if unknown. */
-  textAround(offset) {
-    try {
-      this.#texts ??= this.file.endsWith(".js")
-        ? [...textsOf(new Scanner(this.text).code(0, null).literals)]
-        : lex(this.text).flatMap(({ kind, start, end, literals = [] }) =>
-            kind === "text" ? [[start, end]] : [...textsOf(literals)]
-          );
-    } catch {
-      return undefined;
-    }
-    const found = this.#texts.find(([start, end]) => start <= offset && offset < end);
-    return found ? { start: found[0], text: this.text.slice(...found) } : null;
   }
 
   #scan() {

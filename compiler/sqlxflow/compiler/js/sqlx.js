@@ -4,8 +4,9 @@ const { lex } = require("./lexer");
 const { MappedSql, endsInComment, holdsSql } = require("./lines");
 const { Rejection } = require("./problems");
 const { LexError } = require("./scanner");
-const { missingExports, slip, uncalled } = require("./slips");
+const { slip, uncalled } = require("./slips");
 const { nameOfFile } = require("./source");
+const { unset } = require("./unset");
 
 const IN_SCOPE = ["self", "ref", "resolve", "name", "when", "incremental", "schema", "database"];
 const OPENS_STRING = /[\s(,=<>]["']$/;
@@ -139,9 +140,7 @@ function runSqlx(session, source, call) {
       throw new Rejection(message, placeOf(block.separators[0]));
     };
   };
-  const problems = file.configs.flatMap(({ start, end }) =>
-    missingExports(source.text.slice(start, end)).map((each) => ({ ...each, ...placeOf(start) }))
-  );
+  const problems = [];
   const last = (name, found = file.blocks.filter((block) => block.name === name)) => {
     for (const { start } of found.slice(0, -1)) {
       const message = `This ${name} block would be lost, because a later one replaces it.`;
@@ -153,6 +152,10 @@ function runSqlx(session, source, call) {
   const [body] = file.blocks;
   const query = onlyOne(body);
   const type = config.type ?? "operations";
+  const place = placeOf(last("config", file.configs)?.start ?? 0);
+  for (const key of ["name", "type"].filter((key) => Object.hasOwn(config, key))) {
+    problems.push(...unset(session, key, config[key]).map((problem) => ({ ...problem, ...place })));
+  }
   // Packages wrap `dataform.sqlxAction` and read these names.
   session.sqlxAction({
     sqlxConfig: { ...config, name: config.name || nameOfFile(source.file), type },
@@ -164,7 +167,7 @@ function runSqlx(session, source, call) {
     inputContextables: file.blocks
       .filter((block) => block.name === "input")
       .map((block) => ({ refName: block.labels, contextable: onlyOne(block) })),
-    place: placeOf(last("config", file.configs)?.start ?? 0),
+    place,
     problems,
   });
 }

@@ -1,17 +1,14 @@
 // Evaluates a contextable, which is SQL or a function that gives SQL, and maps its lines.
 
-const { MappedSql, lineBreaks, trimmed, withoutClosingSemicolon } = require("./lines");
+const { MappedSql, trimmed, withoutClosingSemicolon } = require("./lines");
 const { Rejection } = require("./problems");
 const { separateSigns } = require("./signs");
-const { slip, slipsIn } = require("./slips");
+const { doubtWords } = require("./slips");
 
 /** `owner` is the action or test in whose file the SQL is written. */
 function mapped(text, owner) {
   const found = traced(text, owner);
-  for (const { word, at } of slipsIn(text, owner)) {
-    const line = found.lines[lineBreaks(text.slice(0, at))];
-    owner.session.report(slip(word, owner.proto.fileName, line));
-  }
+  doubtWords(text, found.lines, owner);
   return { text: separateSigns(found.text, owner.session), lines: found.lines };
 }
 

@@ -23,6 +23,7 @@ function text(value) {
 
 function texts(value) {
   const items = listed(value).flat();
+  fit(!items.includes(undefined), "whole, but has an unset var or a misspelt name among its items");
   fit(items.every(isText), "a string or a list of strings");
   return items.map(String);
 }
@@ -48,8 +49,10 @@ function record(value) {
   return value;
 }
 
-function textsByKey(value) {
-  const entries = Object.entries(record(value)).filter(([, item]) => item != null);
+function textsByKey(value, action, key) {
+  const entries = Object.entries(record(value)).filter(
+    ([name, item]) => !action.lacks(key, item, name)
+  );
   fit(
     entries.every(([, item]) => isText(item)),
     "an object of strings"
