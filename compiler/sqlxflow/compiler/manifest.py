@@ -21,7 +21,7 @@ class Target(Struct, frozen=True, order=True):
     name: str
 
     def __str__(self) -> str:
-        return ".".join(part for part in (self.database, self.schema, self.name) if part)
+        return ".".join(filter(None, (self.database, self.schema, self.name)))
 
     @property
     def sql(self) -> str:
