@@ -20,7 +20,6 @@ from sqlxflow.googlesql.errors import Invalid
 from sqlxflow.googlesql.syntax import line_of, parse
 from sqlxflow.googlesql.types import is_open
 from sqlxflow.ports import PermanentError
-from sqlxflow.unit_tests.inputs import gives_stored_rows, tested_statements
 
 # BigQuery's limit. It bounds memory too: dense SQL takes some hundred bytes for each character.
 _LONGEST_SQL = 1024 * 1024
@@ -78,6 +77,9 @@ def _too_long(subject: Action | UnitTest, script: Sequence[Sql]) -> Outcome | No
 
 
 def check_test(test: UnitTest, manifest: Manifest, project: Project) -> Outcome:
+    # It loads all of script/, which a project with no tests can do without.
+    from sqlxflow.unit_tests.inputs import gives_stored_rows, tested_statements
+
     outcome = Outcome()
     if test.errors or test.query is None or test.expected is None:
         return outcome

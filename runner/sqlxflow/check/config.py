@@ -57,7 +57,8 @@ def check(action: Action, source: str, built: Fields, final: Fields) -> Iterator
         names = [".".join(column_path(entry)) or entry.strip() for entry in keys["clusterBy"]]
         yield from (at(text, "clusterBy") for text in stored.cluster_errors(names, built))
     row = struct_of(final)
-    absent = [column for column in action.columns if _first_missing(row, column.path)]
+    present = {(name,) for name, _ in final}
+    absent = [c for c in action.columns if c.path not in present and _first_missing(row, c.path)]
     for path in (column.path for column in absent if column.policy_tags):
         text = f'columns gives a policy tag to "{".".join(path)}", which the table does not have.'
         yield at(text + (_lacks(final, path) or ""), "columns", *path)

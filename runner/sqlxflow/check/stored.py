@@ -64,7 +64,7 @@ def partition_errors(tree: exp.Expr, fields: Sequence[Field], from_query: bool) 
 
 def cluster_errors(names: Sequence[str], fields: Sequence[Field]) -> Iterator[str]:
     try:
-        layout.clustering(list(names), tuple(map(to_column, fields)))
+        layout.clustering(list(names), tuple(map(to_column, fields if names else ())))
     except Invalid as error:
         yield str(error)
 

@@ -32,7 +32,7 @@ def size_of(subject: Action | UnitTest) -> int:
     """Return the length of its SQL, which the work of checking it follows."""
     if isinstance(subject, UnitTest):
         return sum(len(sql.text) for sql in (subject.query, subject.expected) if sql)
-    return sum(len(sql.text) for branch in subject.branches for sql in branch.in_order)
+    return sum(map(len, subject.texts))
 
 
 class Walk:

@@ -20,26 +20,31 @@ RESERVED = frozenset(
 
 # A number stops at a dot and `>>` is two marks, since only the grammar can tell `1.5` from
 # `project-1.dataset`, or a shift from the end of `ARRAY<STRUCT<INT64>>`.
+# The commonest kinds are tried first, and again in full after the strings.
 _TOKEN = re.compile(
     r"""
-    (?: \s+ | (?:--|\#)[^\r\n]* | /\*.*?\*/ )*+
-    (?: (?P<string> (?=[rRbB'"]) (?i:rb|br|r|b)?
+    \s*+ (?: (?: --[^\r\n]* | \#[^\r\n]* | /\*.*?\*/ ) \s*+ )*+
+    (?: ( [(),.] )
+    | ( [^\W\d]\w*+ (?!['"]) )
+    | ( (?i:rb|br|r|b)?
         (?: '''(?:\\.|[^\\])*?''' | \"\"\"(?:\\.|[^\\])*?\"\"\"
         | (?!''')'(?:[^\\'\n]++|\\.)*+' | (?!\"\"\")"(?:[^\\"\n]++|\\.)*+" ) )
-    | (?P<word> [^\W\d]\w* )
-    | (?P<quoted> `(?:[^\\`\n]++|\\.)*+` )
-    | (?P<number> \d\w* )
-    | (?P<variable> @@?\w+ )
-    | (?P<unclosed> ['"`] | /\* )
-    | (?P<mark> => | . )
+    | ( [^\W\d]\w* )
+    | ( `(?:[^\\`\n]++|\\.)*+` )
+    | ( \d\w* )
+    | ( @@?\w+ )
+    | ( ['"`] | /\* )
+    | ( => | . )
     | \Z )
     """,
     re.VERBOSE | re.DOTALL,
 )
+# By the number of the group.
+_KINDS = ("", "mark", "word", "string", "word", "quoted", "number", "variable", "unclosed", "mark")
 
 
 class Token(NamedTuple):
-    # One of _TOKEN's groups, or `path` after `join_paths`.
+    # One of _KINDS, or `path` after `join_paths`.
     kind: str
     text: str
     # The text in upper case, for comparing with keywords. Empty for a word after a dot.
@@ -59,13 +64,13 @@ def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
     line, previous, line_end = 1, "", text.find("\n") % (len(text) + 1)
     for match in _TOKEN.finditer(text):
-        if (kind := match.lastgroup) is None:
+        if (group := match.lastindex) is None:
             break
-        start, end = match.span(kind)
+        start, end = match.span(group)
         if start > line_end:
             line += text.count("\n", line_end, start)
             line_end = text.find("\n", start) % (len(text) + 1)
-        found = text[start:end]
+        kind, found = _KINDS[group], text[start:end]
         key = "" if previous == "." and kind == "word" else found.upper()
         # This loop is the hottest of all, and a named tuple's own constructor is Python code.
         tokens.append(tuple.__new__(Token, (kind, found, key, start, end, line)))

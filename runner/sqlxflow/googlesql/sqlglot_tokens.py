@@ -12,15 +12,21 @@ from sqlxflow.googlesql import lexer
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.pipes import without_pipes
 
-_TYPES = BigQuery.Tokenizer.SINGLE_TOKENS | BigQuery.Tokenizer.KEYWORDS
 # Keywords elsewhere, and plain names in a BigQuery query.
 _NAMES = {
     *("ALTER", "ASOF", "CURRENT_USER", "DESCRIBE", "DROP", "GLOB", "ILIKE", "LOCK", "NOTNULL"),
     *("CONSTRAINT", "LIST", "MAP", "NULLABLE", "OBJECT", "RECORD", "UNIQUE"),
     *("PARTITIONED_BY", "REGEXP", "RETURNING", "REVOKE", "RLIKE", "ROLLBACK", "UNCACHE", "XOR"),
 }
+_KNOWN = BigQuery.Tokenizer.SINGLE_TOKENS | BigQuery.Tokenizer.KEYWORDS
+_TYPES = {key: kind for key, kind in _KNOWN.items() if key not in _NAMES}
 _LITERALS = (TokenType.STRING, TokenType.BYTE_STRING)
-_STRINGS = (*_LITERALS, TokenType.IDENTIFIER)
+_BEFORE_A_NAMED_OFFSET = (TokenType.COMMA, TokenType.L_PAREN, TokenType.GROUP_BY)
+# What these mean depends on the token before them.
+_DEPENDENT = {
+    *(*_LITERALS, TokenType.COLLATE, TokenType.L_BRACKET, TokenType.R_PAREN),
+    *(TokenType.OFFSET, TokenType.INSERT),
+}
 # sqlglot wants one token for each of these, where the lexer has several.
 _OPERATORS = sorted((key for key in _TYPES if re.fullmatch(r"[^\w\s]{2,}", key)), key=len)
 _OPERATOR = re.compile("|".join(map(re.escape, reversed(_OPERATORS))) + "|.")
@@ -38,38 +44,41 @@ _CONTROLS = dict(zip("abfnrtv\\?'\"`", "\a\b\f\n\r\t\v\\?'\"`", strict=True))
 def tokens_for_parser(text: str, words: list[lexer.Token]) -> list[Token]:
     tokens: list[Token] = []
     for token in _converted(text, lexer.check_closed(words)):
-        kind = token.token_type
-        if kind is TokenType.VAR:
-            tokens.append(token)
-            continue
-        if kind in _LITERALS and tokens and tokens[-1].token_type in _LITERALS:
-            raise Unsupported("two string literals side by side", token.line)
-        if kind == TokenType.COLLATE and tokens and tokens[-1].token_type == TokenType.TEXT:
-            # sqlglot would drop it from the type.
-            raise Unsupported("COLLATE", token.line)
-        if kind == TokenType.L_BRACKET and tokens:
-            _before_bracket(tokens)
-        elif kind == TokenType.R_PAREN and tokens and tokens[-1].token_type == TokenType.COMMA:
-            # After a subquery's trailing comma, sqlglot would wrap it in a struct.
-            tokens.pop()
-        elif kind not in _STRINGS and _is_name(token, tokens):
-            token.token_type = TokenType.VAR
+        if token.token_type in _DEPENDENT and tokens:
+            _settle(token, tokens)
         tokens.append(token)
     return without_pipes(_without_samples(tokens))
 
 
-def _before_bracket(tokens: list[Token]) -> None:
-    """`ARRAY[1]` is `[1]`. Any word that is not reserved, such as `date`, takes a subscript."""
-    last = tokens[-1]
-    if last.token_type == TokenType.ARRAY:
-        tokens.pop()
-    elif last.token_type in BigQueryParser.TYPE_TOKENS and last.text.upper() not in lexer.RESERVED:
-        last.token_type = TokenType.VAR
+def _settle(token: Token, before: list[Token]) -> None:
+    """Change the token, or the one before it, where sqlglot would misread the pair."""
+    kind, last = token.token_type, before[-1]
+    if kind is TokenType.R_PAREN:
+        # After a subquery's trailing comma, sqlglot would wrap it in a struct.
+        if last.token_type is TokenType.COMMA:
+            before.pop()
+    elif kind in _LITERALS and last.token_type in _LITERALS:
+        raise Unsupported("two string literals side by side", token.line)
+    elif kind is TokenType.COLLATE and last.token_type is TokenType.TEXT:
+        # sqlglot would drop it from the type.
+        raise Unsupported("COLLATE", token.line)
+    elif kind is TokenType.L_BRACKET and last.token_type is TokenType.ARRAY:
+        # `ARRAY[1]` is `[1]`.
+        before.pop()
+    elif kind is TokenType.L_BRACKET and last.token_type in BigQueryParser.TYPE_TOKENS:
+        # Any word that is not reserved, such as `date`, takes a subscript.
+        if last.text.upper() not in lexer.RESERVED:
+            last.token_type = TokenType.VAR
+    elif (kind is TokenType.OFFSET and last.token_type in _BEFORE_A_NAMED_OFFSET) or (
+        kind is TokenType.INSERT and last.token_type is not TokenType.THEN
+    ):
+        token.token_type = TokenType.VAR
 
 
 def _without_samples(tokens: list[Token]) -> list[Token]:
     """TABLESAMPLE picks blocks of about 1 GB, and at least one: so all of a local table."""
-    places = [n for n, token in enumerate(tokens) if token.token_type == TokenType.TABLE_SAMPLE]
+    sample = TokenType.TABLE_SAMPLE
+    places = [n for n, token in enumerate(tokens) if token.token_type is sample]
     for place in reversed(places):
         clause = " ".join(token.text for token in tokens[place + 1 : place + 6]).upper()
         found = re.fullmatch(r"SYSTEM \( ([\d.]+) PERCENT \)", clause)
@@ -81,13 +90,13 @@ def _without_samples(tokens: list[Token]) -> list[Token]:
 
 
 def _converted(text: str, tokens: list[lexer.Token]) -> Iterator[Token]:
-    done = 0
+    done, name = 0, TokenType.VAR
     for index, token in enumerate(tokens, 1):
         group, written, key, start, end, line = token
         # Most words and marks are sure to be one token for sqlglot too.
         if done <= start and (key not in _PHRASE_STARTS if group == "word" else key in _LONE_MARKS):
             # A word after a dot has no key: it is a name, even if it is spelt like a keyword.
-            yield Token(_TYPES.get(key, TokenType.VAR), written, line, 1, start, end - 1)
+            yield Token(_TYPES.get(key, name), written, line, 1, start, end - 1)
             continue
         done, following = max(done, start), tokens[index] if index < len(tokens) else None
         while done < token.end:
@@ -152,15 +161,3 @@ def _unescaped(written: str, line: int, is_bytes: bool = False) -> str:
     except UnicodeDecodeError:
         message = "Syntax error: Illegal escape sequence: Unicode value is invalid"
         raise Invalid(message, line) from None
-
-
-def _is_name(token: Token, before: list[Token]) -> bool:
-    text = token.text.upper()
-    if text.startswith("CURRENT_") and before and before[-1].text == ".":
-        return True
-    if token.token_type == TokenType.OFFSET:
-        after = [earlier.token_type for earlier in before[-1:]]
-        return after in ([TokenType.COMMA], [TokenType.L_PAREN], [TokenType.GROUP_BY])
-    if token.token_type == TokenType.INSERT:
-        return bool(before) and before[-1].token_type != TokenType.THEN
-    return text in _NAMES

@@ -6,30 +6,26 @@ from typing import Any, ClassVar
 from sqlglot import TokenType, exp, parser
 from sqlglot.dialects.bigquery import BigQuery
 from sqlglot.errors import ParseError
-from sqlglot.parsers.bigquery import BigQueryParser
 from sqlglot.tokenizer_core import Token
 
 from sqlxflow.googlesql import lexer
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.nesting import check_depth, room_to_recurse
 from sqlxflow.googlesql.punctuation import check_punctuation
+from sqlxflow.googlesql.shortcuts import Shortcuts
 from sqlxflow.googlesql.sqlglot_tokens import tokens_for_parser
 from sqlxflow.googlesql.types import Type, from_syntax
 from sqlxflow.googlesql.unreadable import unreadable_clause, without_unreadable_calls
 
 _DIALECT = BigQuery()
-_ATOMS = {TokenType.VAR, TokenType.IDENTIFIER, TokenType.NUMBER, TokenType.STRING}
-_AFTER_EXPRESSION = {TokenType.COMMA, TokenType.R_PAREN, TokenType.ALIAS, TokenType.FROM}
-_AFTER_TABLE = {
-    TokenType.ALIAS,
-    TokenType.VAR,
-    TokenType.WHERE,
-    TokenType.R_PAREN,
-    TokenType.SENTINEL,
+_PARTS: dict[type, tuple[str, ...]] = {
+    exp.Column: ("catalog", "db", "table", "this"),
+    exp.Table: ("catalog", "db", "this"),
+    exp.Dot: ("this", "expression"),
 }
 
 
-class _Parser(BigQueryParser):
+class _Parser(Shortcuts):
     SUPPORTS_IMPLICIT_UNNEST: ClassVar = False
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
@@ -45,19 +41,6 @@ class _Parser(BigQueryParser):
         exp.DType.JSON: lambda self, this, to: self._parse_json_literal(this, to)
     }
 
-    def _parse_disjunction(self) -> exp.Expr | None:
-        # Most expressions are one name or literal, and need not pass each level of precedence.
-        tokens, end = self._tokens, self._index + 1
-        if self._curr.token_type in _ATOMS:
-            end += 2 * (self._next.token_type == TokenType.DOT)
-            is_whole = end < len(tokens) and tokens[end].token_type in _AFTER_EXPRESSION
-            if is_whole and tokens[end - 1].token_type in _ATOMS:
-                start = self._index
-                if (atom := self._parse_atom()) and self._index == end:
-                    return atom
-                self._retreat(start)
-        return super()._parse_disjunction()
-
     def _parse_type(self, *args: Any, **kwargs: Any) -> exp.Expr | None:
         # sqlglot would try `DATE(...)` as a type first, and so take twice as long for each level.
         kind = self._curr.token_type
@@ -65,20 +48,6 @@ class _Parser(BigQueryParser):
         if is_call and kind != TokenType.INTERVAL:
             return self._parse_column()
         return super()._parse_type(*args, **kwargs)
-
-    def _parse_table_parts(self, *args: Any, **kwargs: Any) -> exp.Table | exp.Dot | None:
-        # What ref() writes is most of a project's tables, and sqlglot would build it twice.
-        token = self._curr
-        parts = token.text.split(".") if token.token_type == TokenType.IDENTIFIER else ()
-        is_plain = len(parts) == 3 and all(parts) and "INFORMATION_SCHEMA" not in token.text.upper()
-        if not is_plain or self._next.token_type not in _AFTER_TABLE:
-            return super()._parse_table_parts(*args, **kwargs)
-        self._advance()
-        catalog, db, this = (exp.Identifier(this=part, quoted=True) for part in parts)
-        this.meta["line"] = token.line
-        table = exp.Table(this=this, db=db, catalog=catalog)
-        table.meta["quoted_table"] = True
-        return table
 
     def _parse_unnest(self, with_alias: bool = True) -> exp.Unnest | None:
         return parser.Parser._parse_unnest(self, with_alias)
@@ -210,20 +179,20 @@ def path_of(node: exp.Expr) -> list[str] | None:
     """Return the names of `a.b.c`, or None for any other expression."""
     if isinstance(node, exp.Identifier):
         return [node.name]
-    if isinstance(node, exp.Column) and not node.is_star:
-        parts = [node.args.get(key) for key in ("catalog", "db", "table", "this")]
-    elif isinstance(node, exp.Table):
-        parts = [node.args.get(key) for key in ("catalog", "db", "this")]
-    elif isinstance(node, exp.Dot):
-        parts = [node.this, node.expression]
-    else:
+    keys = _PARTS.get(type(node))
+    if keys is None:
         return None
-    paths = [path_of(part) for part in parts if part]
-    return None if None in paths else [name for path in paths for name in path or ()]
+    names: list[str] = []
+    for part in filter(None, map(node.args.get, keys)):
+        path = [part.args["this"]] if type(part) is exp.Identifier else path_of(part)
+        if path is None:
+            return None
+        names += path
+    return names
 
 
 def table_path(node: exp.Table) -> tuple[str, ...]:
-    return tuple(".".join(part.name for part in node.parts).split("."))
+    return tuple(".".join(path_of(node) or [part.name for part in node.parts]).split("."))
 
 
 def only(node: exp.Expr, *known: str) -> None:

@@ -59,7 +59,9 @@ class Type(NamedTuple):
 
     def holds(self, *names: str) -> bool:
         """Whether this type, or any type inside it, has one of the names."""
-        return self.name in names or any(field.type.holds(*names) for field in self.fields)
+        if self.name in names or not self.fields:
+            return self.name in names
+        return any(field.type.holds(*names) for field in self.fields)
 
     @property
     def is_unknown(self) -> bool:

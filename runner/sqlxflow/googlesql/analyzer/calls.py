@@ -91,7 +91,7 @@ def arguments_of(
     for node, (parameter, type_) in zip(nodes, defined.parameters, strict=True):
         value = expressions.value_of(node, scope)
         value = coerce(value, type_ or concrete(value.type), f"Argument {parameter} of {name}")
-        arguments.append(Named(parameter, value._replace(literal=False, parts=None)))
+        arguments.append(Named(parameter, value.settled()))
     return arguments
 
 
@@ -168,6 +168,6 @@ def _inline(name: str, defined: Function, nodes: Sequence[exp.Expr], scope: Scop
             error.line = 0
             raise
         result = coerce(result, defined.returns or concrete(result.type), f"The body of {name}")
-        return result._replace(literal=False, parts=None)
+        return result.settled()
 
     return (bind if scope.aggregates > before else share)([a.value for a in arguments], body)

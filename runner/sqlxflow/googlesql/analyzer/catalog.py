@@ -15,7 +15,7 @@ class Relation(NamedTuple):
     sql: str
     # Its columns, which have these names and the types `Type.duckdb`.
     fields: tuple[Field, ...]
-    # More columns that `*` leaves out, such as _TABLE_SUFFIX.
+    # More columns that `*` leaves out, such as _TABLE_SUFFIX. Each name starts with `_`.
     hidden: tuple[Field, ...] = ()
     # Those of a view's query.
     traits: frozenset[Trait] = frozenset()

@@ -67,10 +67,12 @@ def convert(value: Value, to: Type) -> Value:
     if value.type.holds_unknown or to.holds_unknown:
         return Value(value.sql, to, trace=value.trace)
     converted = cast(value, to)
-    return converted._replace(trace=value.trace) if value.trace else converted
+    return converted.traced(value.trace) if value.trace else converted
 
 
 def supertype(values: Sequence[Value]) -> Type | None:
+    if len(values) == 2 and values[0].type == values[1].type:
+        return values[0].type
     typed = [value for value in values if value.type != NULL]
     types = list(dict.fromkeys(v.type for v in sorted(typed, key=lambda value: value.literal)))
     if len(types) <= 1:

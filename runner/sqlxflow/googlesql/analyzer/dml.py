@@ -94,7 +94,7 @@ def _clause(when: exp.When, table: Source, scope: Scope) -> Fragment:
     if not row and listed and isinstance(listed[0], exp.Anonymous):
         # With no list of columns, sqlglot takes VALUES (...) for a call.
         listed, row = [], listed[0]
-    fields = _listed(listed, _fields(table.columns), _fields(table.hidden))
+    fields = _listed(listed, _fields(table.columns), _fields(table.hidden()))
     values = _values(row.expressions, scope) if row else scope.columns
     names = ", ".join(quote(name) for name, _ in fields)
     return compose("{} THEN INSERT ({}) VALUES ({})", sql, names, _row(values, fields, scope))
@@ -182,7 +182,7 @@ def _assignments(nodes: Sequence[exp.Expr], scope: Scope) -> Fragment:
         _record(path[0], changes[-1][1], scope)
     if is_open(target.columns):
         return EMPTY
-    columns = [*target.columns, *(each for each in target.hidden if each.name == _WRITABLE_HIDDEN)]
+    columns = [*target.columns, *(c for c in target.hidden() if c.name == _WRITABLE_HIDDEN)]
     changed = _changed(columns, changes)
     return join(
         ", ",

@@ -1,6 +1,5 @@
 """From an expression's tree to its Value."""
 
-import re
 from decimal import Decimal
 
 from sqlglot import exp
@@ -128,7 +127,7 @@ def operands(node: exp.Expr, scope: Scope) -> tuple[Value, Value]:
 
 
 def _number(digits: str) -> Value:
-    if not re.fullmatch(r"-?\d+", digits):
+    if not digits.removeprefix("-").isdecimal():
         return literal(Decimal(digits), FLOAT64)
     if not -(2**63) <= int(digits) < 2**63:
         raise Invalid(f"Invalid integer literal: {digits}")
@@ -137,7 +136,7 @@ def _number(digits: str) -> Value:
 
 @rule(exp.Literal)
 def _literal(node: exp.Expr, _: Scope) -> Value:
-    return _number(node.this) if node.is_number else literal(node.this, STRING)
+    return literal(node.this, STRING) if node.args["is_string"] else _number(node.this)
 
 
 @rule(exp.HexString)
@@ -309,8 +308,7 @@ def _cast(node: exp.Cast, scope: Scope) -> Value:
     if to == JSON and value.literal:
         return apply("PARSE_JSON", [value])
     result = _try_cast(value, to) if isinstance(node, exp.TryCast) else cast(value, to)
-    # What has been given a type is no longer free to take another.
-    return result._replace(literal=False, parts=None)
+    return result.settled()
 
 
 def _try_cast(value: Value, to: Type) -> Value:

@@ -34,7 +34,9 @@ class Fragment(Struct, frozen=True):
         return Fragment(self.text, self.traits.union(traits))
 
     def __add__(self, other: "Fragment | str") -> "Fragment":
-        return join("", (self, other))
+        if isinstance(other, str):
+            return Fragment(self.text + other, self.traits)
+        return Fragment(self.text + other.text, self.traits | other.traits)
 
     def __radd__(self, other: str) -> "Fragment":
         return Fragment(other + self.text, self.traits)

@@ -8,9 +8,9 @@ from sqlglot import exp
 from sqlxflow.googlesql.analyzer import calls, expressions, queries
 from sqlxflow.googlesql.analyzer.fragments import EMPTY
 from sqlxflow.googlesql.analyzer.functions import AGGREGATES, SCALARS
-from sqlxflow.googlesql.analyzer.inspection import Inspection, unknown
+from sqlxflow.googlesql.analyzer.inspection import Inspection, Use, unknown
 from sqlxflow.googlesql.analyzer.scope import Named, Query, Scope, rest_of
-from sqlxflow.googlesql.analyzer.traces import Derivation, Trace
+from sqlxflow.googlesql.analyzer.traces import Derivation, Trace, known, opaque
 from sqlxflow.googlesql.analyzer.values import Value
 from sqlxflow.googlesql.errors import InvalidForAnyType, Unsupported
 from sqlxflow.googlesql.syntax import line_of
@@ -34,6 +34,8 @@ _CARRY_FIRST = frozenset(
 )
 _CARRY_ALL = frozenset({"COALESCE", "IFNULL", "IFERROR", "ARRAY_CONCAT"})
 _QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+_MENTIONS = (exp.Column, exp.Identifier, exp.Dot)
+_TRANSPARENT = (exp.Paren, exp.Struct, exp.Tuple)
 _NO_VALUES = (exp.Identifier, exp.Var, exp.DataType, exp.Lambda, exp.Star)
 
 # The rules of other nodes read through these, which have no value of their own there.
@@ -56,8 +58,8 @@ def value_of(node: exp.Expr, scope: Scope, inspection: Inspection) -> Value:
     finally:
         inspection.operands = outer
     # What a subquery filters on decides its value.
-    filters = [use.trace for use in inspection.uses[uses:]]
-    value = value._replace(trace=_trace(node, value, operands, filters, understood))
+    filters = inspection.uses[uses:]
+    value = value.traced(_trace(node, value, operands, filters, understood))
     outer[id(node)] = value
     return value
 
@@ -77,7 +79,7 @@ def query_of(
     values = [value for _, value in query.columns]
     carried = [] if isinstance(node.parent, exp.Exists) else [value.trace for value in values]
     type_ = values[0].type if len(values) == 1 else UNKNOWN
-    outer[id(node)] = unknown(Trace(Derivation.OPAQUE, "query", carried), type_)
+    outer[id(node)] = unknown(Trace(Derivation.OPAQUE, "query", known(carried)), type_)
     return query
 
 
@@ -89,10 +91,10 @@ def pivoted(pivot: exp.Pivot, columns: Sequence[Named], inspection: Inspection) 
     for name, value in columns:
         trace = value.trace
         if trace is None:
-            trace = Trace(Derivation.OPAQUE, "", (), operands.values())
+            trace = opaque(operands.values())
         elif trace.step is Derivation.OPAQUE:
-            trace = Trace(Derivation.OPAQUE, "", (trace,), (subject,))
-        traced.append(Named(name, value._replace(trace=trace)))
+            trace = Trace(Derivation.OPAQUE, "", (trace,), known([subject]))
+        traced.append(Named(name, value.traced(trace)))
     return traced
 
 
@@ -139,27 +141,29 @@ def _evident_type(node: exp.Expr) -> Type:
 
 
 def _trace(
-    node: exp.Expr, value: Value, operands: dict[int, Value], filters: list[Trace], understood: bool
+    node: exp.Expr, value: Value, operands: dict[int, Value], filters: list[Use], understood: bool
 ) -> Trace:
-    name, call = calls.built_in(node)
-    if isinstance(node, exp.Column | exp.Identifier | exp.Dot) and call is None:
-        return Trace(Derivation.MENTION, node.name, (value.trace,), line=line_of(node))
-    if value.trace and (isinstance(node, exp.Paren | exp.Struct | exp.Tuple) or name == "STRUCT"):
+    if type(node) is exp.Literal:
+        return Trace(Derivation.SCALAR, node.this)
+    name, call = ("", None) if type(node) is exp.Column else calls.built_in(node)
+    if isinstance(node, _MENTIONS) and call is None:
+        return Trace(Derivation.MENTION, node.name, known([value.trace]), line=line_of(node))
+    if value.trace and (isinstance(node, _TRANSPARENT) or name == "STRUCT"):
         return value.trace
     windowed = isinstance(node, exp.Window) or isinstance(node.args.get("expression"), exp.Window)
     is_scalar = call is None or name in SCALARS or (windowed and name in AGGREGATES)
     if understood and name not in AGGREGATES:
         is_scalar = True
-    carried = {id(each) for each in _carried(node, name, call)}
-    return Trace(
-        Derivation.SCALAR if is_scalar and not isinstance(node, _QUERIES) else Derivation.OPAQUE,
-        name or (node.name if isinstance(node, exp.Literal) else node.key),
-        [each.trace for key, each in operands.items() if key in carried],
-        [
-            *(each.trace for key, each in operands.items() if key not in carried),
-            Trace(Derivation.OPAQUE, "filters", (), filters) if filters else None,
-        ],
-    )
+    given = set(map(id, _carried(node, name, call)))
+    carried: list[Trace] = []
+    inputs: list[Trace] = []
+    for key, operand in operands.items():
+        if operand.trace:
+            (carried if key in given else inputs).append(operand.trace)
+    if filters:
+        inputs.append(Trace(Derivation.OPAQUE, "filters", (), tuple(use.trace for use in filters)))
+    step = Derivation.SCALAR if is_scalar and not isinstance(node, _QUERIES) else Derivation.OPAQUE
+    return Trace(step, name or node.key, tuple(carried), tuple(inputs))
 
 
 def _carried(node: exp.Expr, name: str, call: exp.Expr | None) -> list[exp.Expr | None]:

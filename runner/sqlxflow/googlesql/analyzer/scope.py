@@ -14,7 +14,15 @@ from sqlglot import exp
 from sqlxflow.googlesql.analyzer.catalog import Catalog
 from sqlxflow.googlesql.analyzer.fragments import EMPTY, Fragment, compose, join
 from sqlxflow.googlesql.analyzer.inspection import Inspection, unknown
-from sqlxflow.googlesql.analyzer.traces import Derivation, Trace, either, field_trace, struct_trace
+from sqlxflow.googlesql.analyzer.traces import (
+    Derivation,
+    Trace,
+    either,
+    field_trace,
+    known,
+    opaque,
+    struct_trace,
+)
 from sqlxflow.googlesql.analyzer.values import Value, struct, text
 from sqlxflow.googlesql.errors import Invalid, InvalidForAnyType
 from sqlxflow.googlesql.types import (
@@ -64,7 +72,8 @@ class Source(NamedTuple):
 
     name: str
     columns: Sequence[Named]
-    hidden: Sequence[Named] = ()
+    # Makes the columns that `*` leaves out, which few queries name.
+    hidden: Callable[[], Sequence[Named]] = tuple
     # The row of a value table.
     value: Value | None = None
     # The full name of a table with no alias, which may stand before its columns.
@@ -84,12 +93,12 @@ def record(fields: Sequence[Named]) -> Value:
     type_ = struct_of(Field(name, value.type) for name, value in fields)
     row = struct(type_, [value for _, value in fields])
     trace = struct_trace((name, value.trace) for name, value in fields)
-    return row._replace(trace=trace) if trace else row
+    return row.traced(trace)
 
 
 def rest_of(inputs: Iterable[Trace | None] = ()) -> Named:
     """Return the columns of a query or a table of which an inspection can tell nothing."""
-    return Named(REST.name, unknown(Trace(Derivation.OPAQUE, "", (), inputs)))
+    return Named(REST.name, unknown(opaque(inputs)))
 
 
 def members(value: Value) -> list[Named]:
@@ -139,14 +148,20 @@ def pick(columns: Sequence[Named], name: str) -> Value | None:
 
 
 def _unlisted(columns: Sequence[Named], name: str) -> Value | None:
-    rests = [value.trace for rest, value in columns if may_hold(rest, name)]
+    rests = [v.trace for rest, v in columns if rest.startswith("*") and may_hold(rest, name)]
     return unknown(field_trace(either(rests), name)) if rests else None
+
+
+def _hidden(sources: Sequence[Source], name: str) -> Value | None:
+    if not name.startswith("_"):
+        return None
+    return _listed([column for source in sources for column in source.hidden()], name)
 
 
 def _listed(columns: Sequence[Named], name: str) -> Value | None:
     lowered = name.lower()
     found = [value for candidate, value in columns if candidate.lower() == lowered]
-    if any(value.sql.text != found[0].sql.text for value in found):
+    if len(found) > 1 and any(value.sql.text != found[0].sql.text for value in found):
         raise InvalidForAnyType(f"Column name {name} is ambiguous")
     return found[0] if found else None
 
@@ -213,7 +228,11 @@ class Scope:
         self.columns.extend(source.columns)
 
     def source(self, name: str) -> Source | None:
-        return next((s for s in self.sources if s.name.lower() == name.lower()), None)
+        lowered = name.lower()
+        for source in self.sources:
+            if source.name.lower() == lowered:
+                return source
+        return None
 
     def cte(self, name: str) -> Query | None:
         return self.ctes.get(name.lower()) or (self.parent.cte(name) if self.parent else None)
@@ -246,8 +265,7 @@ class Scope:
         if found := self._in_source(path):
             self.reads += 1
             return found
-        hidden = [column for source in self.sources for column in source.hidden]
-        if column := _listed(self.columns, name) or _listed(hidden, name):
+        if column := _listed(self.columns, name) or _hidden(self.sources, name):
             self.reads += 1
             return column, 1
         if self.inspection and (column := _unlisted(self.columns, name)):
@@ -280,7 +298,7 @@ class Scope:
         if len(path) == used or source.value:
             return source.row(), used
         name = path[used]
-        column = _listed(source.hidden, name) or pick(source.columns, name)
+        column = _hidden([source], name) or pick(source.columns, name)
         if column is None and source.path and used == 1 and pick(source.columns, path[0]):
             return pick(self.columns, path[0]), 1
         if column is None:
@@ -311,7 +329,7 @@ class Scope:
         # Where both are guesses, the nearer table is the likelier.
         guessed = outer.trace and outer.trace.step is Derivation.FIELD and outer.type == UNKNOWN
         return unknown(
-            Trace(Derivation.OPAQUE, path[0], [(column if guessed else outer).trace])
+            Trace(Derivation.OPAQUE, path[0], known([(column if guessed else outer).trace]))
         ), used
 
     def names_source(self, name: str) -> bool:

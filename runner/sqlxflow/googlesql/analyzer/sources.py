@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
 
 from sqlglot import exp
 
@@ -60,13 +61,11 @@ def add_table(node: exp.Table, scope: Scope) -> Fragment:
             for name, type_ in fields
         ]
 
-    shown, hidden = columns(relation.fields), columns(relation.hidden)
-    path = () if node.alias else tuple(path_of(node) or (node.name,))
-    scope.add(
-        Source(
-            node.alias or node.name, shown, hidden, None, path, bool(node.meta_get("quoted_table"))
-        )
-    )
+    written = node.alias
+    path = () if written else tuple(path_of(node) or (node.name,))
+    shown, hidden = columns(relation.fields), partial(columns, relation.hidden)
+    is_quoted = bool(node.meta_get("quoted_table"))
+    scope.add(Source(written or node.name, shown, hidden, None, path, is_quoted))
     return Fragment(f"{relation.sql} AS {alias}", relation.traits)
 
 
@@ -87,8 +86,10 @@ def _column(alias: str, name: str, type_: Type, trace: Trace | None) -> Value:
 
 def _value_table(name: str, row: Value) -> Source:
     if row.type == UNKNOWN:
-        return Source(name, [Named(REST.name, row)], (), row)
-    return Source(name, members(row) if row.type.name == "STRUCT" else [Named(name, row)], (), row)
+        return Source(name, [Named(REST.name, row)], value=row)
+    return Source(
+        name, members(row) if row.type.name == "STRUCT" else [Named(name, row)], value=row
+    )
 
 
 def _item(node: exp.Expr, scope: Scope) -> Fragment:
@@ -172,7 +173,7 @@ def _may_be_array(found: Value, path: list[str], scope: Scope) -> bool:
 
 def _add_array(items: Value, name: str, offset: str, scope: Scope) -> Fragment:
     if items.type == UNKNOWN:
-        items = items._replace(type=array_of(UNKNOWN))
+        items = Value(items.sql, array_of(UNKNOWN), trace=items.trace)
     if items.type.name != "ARRAY":
         raise Invalid(f"Values referenced in UNNEST must be arrays, not {items.type}")
     items = convert(items, concrete(items.type))

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from sqlxflow.googlesql.types import is_rest, may_hold
 
 Path = tuple[str, ...]
@@ -27,29 +29,30 @@ class Derivation(Enum):
     OPAQUE = auto()
 
 
-class Trace:
+class Trace(Struct, eq=False):
     """An array has the trace of its elements."""
 
-    __slots__ = ("carried", "inputs", "label", "line", "step")
-
-    def __init__(
-        self,
-        step: Derivation,
-        label: str = "",
-        carried: Iterable["Trace | None"] = (),
-        inputs: Iterable["Trace | None"] = (),
-        line: int = 0,
-    ) -> None:
-        self.step, self.label, self.line = step, label, line
-        # In IF(a, b, c) the result is b or c, fields and all: they are carried, and a is an input.
-        self.carried = tuple(filter(None, carried))
-        self.inputs = tuple(filter(None, inputs))
+    step: Derivation
+    label: str = ""
+    # In IF(a, b, c) the result is b or c, fields and all: they are carried, and a is an input.
+    carried: tuple["Trace", ...] = ()
+    inputs: tuple["Trace", ...] = ()
+    line: int = 0
 
 
 class Origin(NamedTuple):
     table: str
     # A column and fields inside it. It is empty for a whole row.
     path: Path
+
+
+def known(traces: Iterable[Trace | None]) -> tuple[Trace, ...]:
+    return tuple(filter(None, traces))
+
+
+def opaque(inputs: Iterable[Trace | None]) -> Trace:
+    """Return the trace of a value of which only the inputs are known."""
+    return Trace(Derivation.OPAQUE, "", (), known(inputs))
 
 
 def field_trace(row: Trace | None, name: str) -> Trace | None:
@@ -62,12 +65,12 @@ def read_trace(column: Trace | None, name: str) -> Trace | None:
 
 def either(traces: Iterable[Trace | None]) -> Trace | None:
     """Return the trace of a value that is one of several."""
-    found = [trace for trace in traces if trace]
+    found = known(traces)
     return Trace(Derivation.SCALAR, "", found) if len(found) > 1 else next(iter(found), None)
 
 
 def struct_trace(fields: Iterable[tuple[str, Trace | None]]) -> Trace | None:
-    members = [Trace(Derivation.MEMBER, name, (trace,)) for name, trace in fields if trace]
+    members = tuple(Trace(Derivation.MEMBER, name, (trace,)) for name, trace in fields if trace)
     return Trace(Derivation.STRUCT, "", members) if members else None
 
 

@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from sqlxflow.googlesql.analyzer.fragments import Fragment, Trait, compose, join
 from sqlxflow.googlesql.analyzer.traces import Trace, field_trace
 from sqlxflow.googlesql.errors import Unsupported
@@ -20,7 +23,7 @@ _LAMBDA = re.compile(r"\blambda [\w, ]+:")
 _PLACE = re.compile(r"\$(\d+)")
 
 
-class Value(NamedTuple):
+class Value(Struct, frozen=True):
     # Needs no parentheses as an operand, and has exactly the type `type.duckdb`.
     sql: Fragment
     type: Type
@@ -48,7 +51,14 @@ class Value(NamedTuple):
 
     def marked(self, trait: Trait) -> "Value":
         parts = self.parts and tuple(part.marked(trait) for part in self.parts)
-        return self._replace(sql=self.sql.marked(trait), parts=parts)
+        return replace(self, sql=self.sql.marked(trait), parts=parts)
+
+    def traced(self, trace: Trace | None) -> "Value":
+        return replace(self, trace=trace)
+
+    def settled(self) -> "Value":
+        """What has been given a type is no longer free to take another."""
+        return replace(self, literal=False, parts=None)
 
     def member(self, index: int) -> "Value":
         """Return a struct's field."""
@@ -127,7 +137,7 @@ def fill(type_: Type, template: str, *values: Value) -> Value:
 
     def place(*operands: Value) -> Value:
         sql = compose(parsed.text, *(operand.sql for operand in operands))
-        return Value(sql.marked(*parsed.traits), type_)
+        return Value(sql.marked(*parsed.traits) if parsed.traits else sql, type_)
 
     for index, value in enumerate(values):
         repeated = index in parsed.repeated

@@ -115,10 +115,8 @@ def choose(
 
 
 def _fitting(signatures: Sequence[Signature], values: Sequence[Value]) -> list[_Fit]:
-    # Beyond its type, what a value fits depends on its parts, or on the size of a float literal.
-    is_plain = not any(v.type.fields or (v.literal and v.type == FLOAT64) for v in values)
-    key = (id(signatures), len(signatures), *((v.type.name, v.literal) for v in values))
-    if is_plain and key in _KNOWN_FITS:
+    key = (id(signatures), len(signatures), *[(v.type, v.literal) for v in values])
+    if key in _KNOWN_FITS:
         return _KNOWN_FITS[key]
     fitting: list[_Fit] = []
     for signature in signatures:
@@ -128,7 +126,8 @@ def _fitting(signatures: Sequence[Signature], values: Sequence[Value]) -> list[_
         distances = [distance(value, type_) for value, type_ in zip(values, types, strict=True)]
         if None not in distances:
             fitting.append(_Fit(sum(filter(None, distances)), signature.build, types))
-    if is_plain:
+    # Beyond its type, what a value fits depends on its parts, or on the size of a float literal.
+    if not any(v.type.fields or (v.literal and v.type == FLOAT64) for v in values):
         _KNOWN_FITS[key] = fitting
     return fitting
 
