@@ -48,20 +48,14 @@ def build(
 
     limit = seconds_of("--timeout", compiling.timeout) if compiling.timeout else None
     overrides = overrides or overrides_of(project, compiling)
-    manifest = compile_project(
-        project.project_dir, overrides, moment, timeout_seconds=limit, unsaved=unsaved
+    return compile_project(
+        project.project_dir,
+        overrides,
+        moment,
+        timeout_seconds=limit,
+        unsaved=unsaved,
+        typed_vars=compiling.vars,
     )
-    refuse_misspelt_vars(manifest, compiling)
-    return manifest
-
-
-def refuse_misspelt_vars(manifest: Manifest, compiling: Compiling) -> None:
-    """The real var would keep its default, and the run would load the wrong rows."""
-    from sqlxflow.compiler.var_names import misspelt
-
-    if compiling.vars:
-        for name, meant in misspelt(compiling.vars, manifest.vars, manifest.sources):
-            raise SqlxflowError(f'Nothing reads the var "{name}". Did you mean "{meant}"?')
 
 
 def seconds_of(flag: str, typed: str) -> int:

@@ -13,7 +13,7 @@ from sqlxflow.compiler.manifest import Manifest, Overrides
 from sqlxflow.compiler.settings import Selection
 from sqlxflow.control import older_code
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.building import build, overrides_of, refuse_misspelt_vars
+from sqlxflow.control.building import build, overrides_of
 from sqlxflow.control.clearance import clear
 from sqlxflow.control.options import Compiling, Picks, RunPicks
 from sqlxflow.control.wording import counted
@@ -167,6 +167,4 @@ def code_for(
         return released
     from sqlxflow.compiler.project import recompile
 
-    manifest = recompile(released, overrides, moment)
-    refuse_misspelt_vars(manifest, compiling)
-    return manifest
+    return recompile(released, overrides, moment, typed_vars=compiling.vars)
