@@ -21,10 +21,9 @@ from sqlxflow.googlesql.types import (
     DATE,
     DATETIME,
     TIMESTAMP,
-    Type,
+    first_missing,
     is_open,
     is_rest,
-    may_hold,
     struct_of,
     to_column,
 )
@@ -58,7 +57,7 @@ def check(action: Action, source: str, built: Fields, final: Fields) -> Iterator
         yield from (at(text, "clusterBy") for text in stored.cluster_errors(names, built))
     row = struct_of(final)
     present = {(name,) for name, _ in final}
-    absent = [c for c in action.columns if c.path not in present and _first_missing(row, c.path)]
+    absent = [c for c in action.columns if c.path not in present and first_missing(row, c.path)]
     for path in (column.path for column in absent if column.policy_tags):
         text = f'columns gives a policy tag to "{".".join(path)}", which the table does not have.'
         yield at(text + (_lacks(final, path) or ""), "columns", *path)
@@ -94,24 +93,8 @@ def load_errors(action: Action, table: Fields, query: Fields) -> Iterator[str]:
 
 def _lacks(fields: Fields, path: Sequence[str]) -> str | None:
     """Return None if the column may exist, and else a suggestion, which may be empty."""
-    missing = _first_missing(struct_of(fields), path)
+    missing = first_missing(struct_of(fields), path)
     return missing and suggestion(missing[0], (field.name for field in missing[1].fields))
-
-
-def _first_missing(type_: Type, path: Sequence[str]) -> tuple[str, Type] | None:
-    """Return the first name that is surely absent, and what it is absent from."""
-    for name in path:
-        type_, wanted = type_.element if type_.name == "ARRAY" else type_, name.lower()
-        inner = next((f.type for f in type_.fields if f.name.lower() == wanted), None)
-        if inner is None:
-            is_free = type_.is_unknown or type_.name == "JSON"
-            return (
-                None
-                if is_free or any(may_hold(f.name, name) for f in type_.fields)
-                else (name, type_)
-            )
-        type_ = inner
-    return None
 
 
 def _partition_errors(action: Action, fields: Fields) -> Iterator[str]:

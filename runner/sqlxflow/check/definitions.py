@@ -15,7 +15,7 @@ from sqlxflow.check.results import OPEN, Fields, Routine
 from sqlxflow.googlesql import lexer
 from sqlxflow.googlesql.analyzer.catalog import Function
 from sqlxflow.googlesql.analyzer.inspection import Write, unknown
-from sqlxflow.googlesql.analyzer.scope import Named
+from sqlxflow.googlesql.analyzer.scope import Named, fields_of
 from sqlxflow.googlesql.analyzer.traces import Derivation, Trace, either, field_trace, struct_trace
 from sqlxflow.googlesql.analyzer.translate import inspect_expression, inspect_statement
 from sqlxflow.googlesql.errors import Invalid, Unsupported
@@ -67,10 +67,6 @@ def type_of(column: ColumnDefinition) -> Type:
 
 def opened(fields: Fields) -> Fields:
     return fields if is_open(fields) else (*fields, REST)
-
-
-def fields_of(columns: Iterable[Named]) -> Fields:
-    return tuple(Field(name, value.type) for name, value in columns)
 
 
 def usable(columns: Iterable[Named]) -> Fields:

@@ -9,7 +9,7 @@ from sqlxflow.check.results import OPEN, CheckedProject
 from sqlxflow.compiler.errors import SqlxflowError, suggestion
 from sqlxflow.googlesql.analyzer.inspection import Write
 from sqlxflow.googlesql.analyzer.traces import Origin, Path, Trace, origins, struct_trace
-from sqlxflow.googlesql.types import UNKNOWN, Type, is_rest, may_hold, struct_of
+from sqlxflow.googlesql.types import UNKNOWN, Type, first_missing, is_rest, struct_of
 from sqlxflow.selection import some_of
 
 # BigQuery's limit on nesting. Without it, a table that reads its own fields could have no end.
@@ -161,8 +161,7 @@ class Lineage:
                 yield ()
 
     def _narrowed(self, column: Column, place: Column, row: Trace) -> Iterator[Path]:
-        type_ = self.type_of(place)
-        fields = (type_.element if type_.name == "ARRAY" else type_).fields
+        fields = self.type_of(place).item.fields
         inner = [Column(place.table, (*place.path, name)) for name, _ in fields]
         fed = [each for each in inner if any(_overlap(o, column) for o in origins(row, each.path))]
         if (
@@ -182,22 +181,15 @@ class Lineage:
         """Return the path as the table spells it, and the type there."""
         type_, path = struct_of(self._checked.tables.get(column.table, OPEN)), []
         for name in column.path:
-            fields = (type_.element if type_.name == "ARRAY" else type_).fields
-            same = (field for field in fields if field.name.lower() == name.lower())
+            same = (field for field in type_.item.fields if field.name.lower() == name.lower())
             spelled, type_ = next(same, (name.lower(), UNKNOWN))
             path.append(spelled)
         return tuple(path), type_ if path else UNKNOWN
 
     def _existing(self, table: str, path: Path) -> Column:
-        for depth, name in enumerate(path):
-            outer = self.type_of(Column(table, path[:depth]))
-            outer = outer.element if outer.name == "ARRAY" else outer
-            fields = outer.fields if depth else self._checked.tables.get(table, OPEN)
-            if depth and outer.name in ("UNKNOWN", "JSON"):
-                break
-            if not any(f.name.lower() == name.lower() or may_hold(f.name, name) for f in fields):
-                hint = suggestion(name, (field.name for field in fields))
-                raise SqlxflowError(f'{table} has no column "{".".join(path)}".{hint}')
+        if missing := first_missing(struct_of(self._checked.tables.get(table, OPEN)), path):
+            hint = suggestion(missing[0], (field.name for field in missing[1].fields))
+            raise SqlxflowError(f'{table} has no column "{".".join(path)}".{hint}')
         return self._spelled(table, path)
 
 

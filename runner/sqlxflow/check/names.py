@@ -1,9 +1,10 @@
 """Answers the analyzer's questions about the names in one script."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct, field
+from msgspec.structs import replace
 from sqlglot import exp
 
 from sqlxflow.check.results import OPEN, Fields, Outcome, Routine
@@ -41,26 +42,25 @@ class Temporary(NamedTuple):
     trace: Trace | None
 
 
-@dataclass
-class Names:
+class Names(Struct):
     project: Project
     # The Google Cloud project of a name that has none.
     database: str
     outcome: Outcome
-    variables: dict[str, Value] = field(default_factory=dict)
-    temporary_tables: dict[str, Temporary] = field(default_factory=dict)
-    temporary_functions: dict[str, Function | None] = field(default_factory=dict)
+    variables: dict[str, Value] = {}
+    temporary_tables: dict[str, Temporary] = {}
+    temporary_functions: dict[str, Function | None] = {}
     # The permanent tables as the script has left them so far.
-    tables: dict[str, Fields] = field(default_factory=dict)
+    tables: dict[str, Fields] = {}
     # Those of them that a statement of the script makes.
-    made: set[str] = field(default_factory=set)
+    made: set[str] = set()
     # Set once a statement that was not understood may have defined one.
     any_variable: bool = False
     any_table: bool = False
     # That of the statement in hand, with the lines at which the statement reads tables.
     inspection: Inspection = field(default_factory=Inspection)
-    reads: dict[str, int] = field(default_factory=dict)
-    changes: dict[str, int] = field(default_factory=dict)
+    reads: dict[str, int] = {}
+    changes: dict[str, int] = {}
 
     def apart(self) -> "Names":
         """Return the names of a procedure, which sees the tables of whichever script calls it."""

@@ -12,7 +12,7 @@ from functools import partial
 from sqlxflow.check.results import Fields, Outcome, Routine
 from sqlxflow.check.walk import LONG_SQL, Walk, key_of, size_of
 from sqlxflow.check.workers import Worker, usable_cores
-from sqlxflow.compiler.manifest import Action, Manifest, Target, UnitTest
+from sqlxflow.compiler.manifest import Action, Manifest, UnitTest
 
 # In characters of SQL: what repays the start of a process, and what repays a question to it.
 _WORTH_A_PROCESS, _WORTH_A_QUESTION = 40_000, 1000
@@ -103,17 +103,6 @@ def _answer(
     (tables, routines), keys = question
     walk.tables |= tables
     walk.routines |= routines
-    return [walk.examine(subjects[key], _SoFar(walk)) for key in keys]
-
-
-class _SoFar:
-    """A worker's project, in which it analyzes no action that it was not asked about."""
-
-    def __init__(self, walk: Walk) -> None:
-        self._walk = walk
-
-    def table(self, target: Target) -> Fields | None:
-        return self._walk.table_so_far(target)
-
-    def routine(self, name: str) -> Routine | None:
-        return self._walk.routine(name)
+    # It analyzes no action that it was not asked about.
+    walk.most_waiting = 0
+    return [walk.examine(subjects[key]) for key in keys]

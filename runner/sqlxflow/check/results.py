@@ -1,7 +1,8 @@
 """What checking finds, for one action and for a project."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Manifest, Target
@@ -21,23 +22,22 @@ class Routine(NamedTuple):
     function: Function | None
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     """One action's, or one unit test's. Tables and functions go by their full names."""
 
-    diagnostics: list[Diagnostic] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = []
     # What the analyzer does not know, and so left unchecked.
-    gaps: list[Diagnostic] = field(default_factory=list)
+    gaps: list[Diagnostic] = []
     # What it leaves behind for the actions after it.
-    tables: dict[str, Fields] = field(default_factory=dict)
-    routines: dict[str, Routine] = field(default_factory=dict)
+    tables: dict[str, Fields] = {}
+    routines: dict[str, Routine] = {}
     # All that it asked about, with the answers. While they hold, so does the outcome.
-    tables_seen: dict[Target, Fields | None] = field(default_factory=dict)
-    routines_seen: dict[str, str | None] = field(default_factory=dict)
+    tables_seen: dict[Target, Fields | None] = {}
+    routines_seen: dict[str, str | None] = {}
     # Where it first reads each table.
-    reads: dict[str, int] = field(default_factory=dict)
-    writes: dict[str, list[Write]] = field(default_factory=dict)
-    uses: list[Use] = field(default_factory=list)
+    reads: dict[str, int] = {}
+    writes: dict[str, list[Write]] = {}
+    uses: list[Use] = []
     # It reads an open table, or has a statement that does not parse.
     is_partial: bool = False
 
@@ -50,8 +50,7 @@ class Outcome:
         return not (self.gaps or self.is_partial)
 
 
-@dataclass
-class CheckedProject:
+class CheckedProject(Struct):
     manifest: Manifest
     # Of the selected actions, upstream first.
     actions: dict[str, Outcome]

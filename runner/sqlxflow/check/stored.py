@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlglot import exp
 
 from sqlxflow.googlesql import layout
-from sqlxflow.googlesql.analyzer.scope import Named
+from sqlxflow.googlesql.analyzer.scope import Named, fields_of
 from sqlxflow.googlesql.errors import Invalid
-from sqlxflow.googlesql.types import ILLEGAL_IN_NAME, Field, Type, is_open, is_rest, to_column
+from sqlxflow.googlesql.types import ILLEGAL_IN_NAME, Field, is_open, is_rest, to_column
 
 SORTED = "A table that is partitioned or clustered cannot end its query in ORDER BY; Remove that"
 _RESERVED_PREFIXES = (
@@ -27,7 +27,7 @@ def column_errors(columns: Sequence[Named], is_load: bool = False) -> Iterator[s
             yield f"BigQuery reserves the column name {column.name}; Give the column an alias"
     if len(columns) > _MOST_COLUMNS:
         yield f"The result has {len(columns):,} columns, and BigQuery takes {_MOST_COLUMNS:,}"
-    yield from _field_errors([Field(name, value.type) for name, value in columns], ())
+    yield from _field_errors(fields_of(columns), ())
 
 
 def _field_errors(fields: Sequence[Field], above: tuple[str, ...]) -> Iterator[str]:
@@ -45,11 +45,7 @@ def _field_errors(fields: Sequence[Field], above: tuple[str, ...]) -> Iterator[s
             yield f'The column name `{name}` holds "{mark[0]}", which BigQuery does not allow'
         seen.add(name.lower())
         if type_.fields:
-            yield from _field_errors(_inside(type_), path)
-
-
-def _inside(type_: Type) -> Sequence[Field]:
-    return (type_.element if type_.name == "ARRAY" else type_).fields
+            yield from _field_errors(type_.item.fields, path)
 
 
 def partition_errors(tree: exp.Expr, fields: Sequence[Field], from_query: bool) -> Iterator[str]:

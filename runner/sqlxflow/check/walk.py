@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from sqlxflow.check import definitions
 from sqlxflow.check.actions import check_action, check_test, unchecked
-from sqlxflow.check.names import Project
 from sqlxflow.check.results import OPEN, Fields, Outcome, Routine
 from sqlxflow.compiler.cycles import parents_first
 from sqlxflow.compiler.errors import Diagnostic, SqlxflowError
@@ -18,8 +17,6 @@ from sqlxflow.ports import PermanentError
 Schemas = Callable[[Target], Table | None]
 # By the key of an action or a test: what was checked, and its outcome.
 Kept = dict[str, tuple[object, Outcome]]
-# How many actions may wait, each for a table that it reads without ref().
-_MOST_WAITING = 8
 # The tree of this many characters may take 80 MB, so only one is held at a time.
 LONG_SQL = 100_000
 
@@ -56,6 +53,8 @@ class Walk:
         self.analyzed = 0
         self.routines: dict[str, Routine] = {}
         self._waiting: list[str] = []
+        # How many actions may wait, each for a table that it reads without ref().
+        self.most_waiting = 8
 
     def analyze(self, names: Iterable[str], also: Collection[str] = ()) -> None:
         for name in self.upstream(names, self.outcomes):
@@ -75,7 +74,7 @@ class Walk:
         key, given = key_of(subject), self._given(subject)
         before, outcome = self._earlier.get(key, (None, None))
         if outcome is None or before != given or not self._still_holds(outcome):
-            outcome = self.examine(subject, self)
+            outcome = self.examine(subject)
             self.analyzed += 1
         self.kept[key] = given, outcome
         return outcome
@@ -84,12 +83,12 @@ class Walk:
         """Take an outcome from elsewhere, to be used if it holds when its turn comes."""
         self._earlier[key_of(subject)] = self._given(subject), outcome
 
-    def examine(self, subject: Action | UnitTest, project: Project) -> Outcome:
+    def examine(self, subject: Action | UnitTest) -> Outcome:
         try:
             if isinstance(subject, Action):
-                outcome = check_action(subject, self._manifest, project)
+                outcome = check_action(subject, self._manifest, self)
             else:
-                outcome = check_test(subject, self._manifest, project)
+                outcome = check_test(subject, self._manifest, self)
         except SqlxflowError:
             raise
         except Exception as error:
@@ -113,14 +112,10 @@ class Walk:
         is_due = (
             self._is_built(name)
             and name not in self.outcomes
-            and len(self._waiting) < _MOST_WAITING
+            and len(self._waiting) < self.most_waiting
         )
         if is_due and set(self._waiting).isdisjoint(self.upstream([name], self.outcomes)):
             self.analyze([name])
-        return self.table_so_far(target)
-
-    def table_so_far(self, target: Target) -> Fields | None:
-        name = str(target)
         if name in self.tables or self._is_built(name):
             return self.tables.get(name)
         if name not in self.sources:

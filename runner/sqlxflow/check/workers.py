@@ -1,12 +1,12 @@
 """Forked processes that each answer questions with a copy of one function."""
 
 import os
-import pickle
-import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from multiprocessing import get_context
+from multiprocessing.connection import Connection
+from typing import Any
 
 
 def usable_cores() -> int:
@@ -20,51 +20,36 @@ class Worker:
     """It starts with all that this process has in memory, and ends when this one does."""
 
     def __init__(self, answer: Callable[[Any], object], others: Sequence["Worker"]) -> None:
-        (asked, asking), (answered, answering) = os.pipe(), os.pipe()
-        self._questions, self._answers = os.fdopen(asking, "wb"), os.fdopen(answered, "rb")
-        try:
-            self._pid = os.fork()
-            if not self._pid:
-                _serve(answer, asked, answering, [self, *others])
-        finally:
-            os.close(asked)
-            os.close(answering)
+        forking = get_context("fork")
+        self._pipe, far_end = forking.Pipe()
+        inherited = [worker._pipe for worker in (self, *others)]
+        self._process = forking.Process(target=_serve, args=(answer, far_end, inherited))
+        with far_end:
+            self._process.start()
 
     def ask(self, question: object) -> None:
         # If it has died, `answer` says so.
         with suppress(OSError):
-            pickle.dump(question, self._questions)
-            self._questions.flush()
+            self._pipe.send(question)
 
     def answer(self) -> Any:
         """Return None if it has died, as it does on any error."""
         try:
-            return pickle.load(self._answers)
-        except (EOFError, pickle.UnpicklingError):
+            return self._pipe.recv()
+        except (EOFError, OSError):
             return None
 
-    def hang_up(self) -> None:
-        with suppress(OSError), self._answers:
-            self._questions.close()
-
     def stop(self) -> None:
-        with suppress(ProcessLookupError, ChildProcessError):
-            os.kill(self._pid, signal.SIGKILL)
-            os.waitpid(self._pid, 0)
-        self.hang_up()
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
 
 
-def _serve(
-    answer: Callable[[Any], object], asked: int, answering: int, inherited: Sequence[Worker]
-) -> NoReturn:
-    try:
-        # While it held the asking end of a pipe, it would never see that pipe close.
-        for worker in inherited:
-            worker.hang_up()
-        with os.fdopen(asked, "rb") as questions, os.fdopen(answering, "wb") as answers:
-            while True:
-                answers.write(pickle.dumps(answer(pickle.load(questions))))
-                answers.flush()
-    finally:
-        # No handler or buffer of the parent's may run or be written twice.
-        os._exit(0)
+def _serve(answer: Callable[[Any], object], pipe: Connection, inherited: list[Connection]) -> None:
+    # While it held the asking end of a pipe, it would never see that pipe close.
+    for end in inherited:
+        end.close()
+    # The parent does the work again, and reports what goes wrong.
+    with suppress(BaseException):
+        while True:
+            pipe.send(answer(pipe.recv()))

@@ -17,6 +17,8 @@ RESERVED = frozenset(
     UNBOUNDED UNION UNNEST USING WHEN WHERE WINDOW WITH WITHIN
     """.split()  # noqa: SIM905
 )
+# What each token adds to the depth of nesting.
+STEPS = {"(": 1, "[": 1, "CASE": 1, ")": -1, "]": -1, "END": -1}
 
 # A number stops at a dot and `>>` is two marks, since only the grammar can tell `1.5` from
 # `project-1.dataset`, or a shift from the end of `ARRAY<STRUCT<INT64>>`.
@@ -113,7 +115,7 @@ def find(tokens: Sequence[Token], start: int, *keys: str) -> int:
     depth = 0
     for index in range(start, len(tokens)):
         key = tokens[index].key
-        if depth <= 0 and key in keys:
+        if not depth and key in keys:
             return index
-        depth += (key in ("(", "[", "CASE")) - (key in (")", "]", "END") and depth > 0)
+        depth = max(0, depth + STEPS.get(key, 0))
     return len(tokens)

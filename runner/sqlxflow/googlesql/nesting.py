@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from sqlxflow.googlesql.errors import TooDeep
-from sqlxflow.googlesql.lexer import Token
+from sqlxflow.googlesql.lexer import STEPS, Token
 
 DEEPEST = 500
 # sqlglot takes about 30 frames for one level.
 _FRAMES = 40 * DEEPEST
-_STEPS = {"(": 1, "[": 1, "CASE": 1, ")": -1, "]": -1, "END": -1}
 _lock = threading.Lock()
 # For each caller that is inside `room_to_recurse`, the limit that it found.
 _limits: list[int] = []
@@ -20,7 +19,7 @@ _limits: list[int] = []
 def check_depth(tokens: Sequence[Token]) -> None:
     depth = 0
     for token in tokens if len(tokens) > DEEPEST else ():
-        depth += _STEPS.get(token.key, 0)
+        depth += STEPS.get(token.key, 0)
         if depth > DEEPEST:
             raise TooDeep(f"SQL that is nested more than {DEEPEST} levels deep", token.line)
 

@@ -5,9 +5,9 @@ fit the SELECT so far starts a new one around it. The user's tokens keep their l
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 
+from msgspec import Struct
 from sqlglot import TokenType
 from sqlglot.dialects.bigquery import BigQuery
 from sqlglot.tokenizer_core import Token
@@ -79,19 +79,18 @@ def _input(query: Tokens) -> Tokens:
     return query if is_item else _sql("(", query, ")")
 
 
-@dataclass
-class _Chain:
+class _Chain(Struct):
     """The SELECT that gives the rows so far, while clauses can still be added to it."""
 
     source: Tokens
     remaining: list[Tokens]
-    conditions: list[Tokens] = field(default_factory=list)
+    conditions: list[Tokens] = []
     # The pseudo-columns and tables' aliases that a later operator names, as more columns.
-    carried: list[Token] = field(default_factory=list)
+    carried: list[Token] = []
     # Whether a carried alias holds values that no column has any more.
     hides_values: bool = False
     # The query that `source` reads and adds nothing to, if any.
-    whole: Tokens = field(default_factory=list)
+    whole: Tokens = []
 
     def run(self) -> Tokens:
         while self.remaining:

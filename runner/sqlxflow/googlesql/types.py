@@ -35,6 +35,11 @@ class Type(NamedTuple):
         return self.fields[0].type
 
     @property
+    def item(self) -> "Type":
+        """An array's element, and any other type itself."""
+        return self.element if self.name == "ARRAY" else self
+
+    @property
     def keys(self) -> list[str]:
         """The names of a struct's fields in DuckDB, which wants each named, and once."""
         keys: dict[str, str] = {}
@@ -154,6 +159,18 @@ def may_hold(rest: str, name: str) -> bool:
     return is_rest(rest) and name.lower() not in _excepted(rest)
 
 
+def first_missing(type_: Type, path: Iterable[str]) -> tuple[str, Type] | None:
+    """Return the first name of a path that is surely absent, and what it is absent from."""
+    for name in path:
+        type_, wanted = type_.item, name.lower()
+        inner = next((f.type for f in type_.fields if f.name.lower() == wanted), None)
+        if inner is None:
+            is_free = type_ in (UNKNOWN, JSON) or any(may_hold(f.name, name) for f in type_.fields)
+            return None if is_free else (name, type_)
+        type_ = inner
+    return None
+
+
 def rest_without(rest: str, name: str) -> str:
     return f"* EXCEPT ({', '.join([*_excepted(rest), name.lower()])})"
 
@@ -234,12 +251,11 @@ def from_column(column: Column) -> Field:
 
 
 def to_column(field: Field) -> Column:
-    repeated = field.type.name == "ARRAY"
-    type_ = field.type.element if repeated else field.type
+    type_ = field.type.item
     pairs = zip(type_.keys, type_.fields, strict=True)
     return Column(
         name=field.name,
         type=type_.name,
-        mode="REPEATED" if repeated else "NULLABLE",
+        mode="REPEATED" if field.type.name == "ARRAY" else "NULLABLE",
         fields=tuple(to_column(Field(key, inner.type)) for key, inner in pairs),
     )

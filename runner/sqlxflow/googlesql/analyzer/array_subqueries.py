@@ -14,7 +14,7 @@ from sqlxflow.googlesql.analyzer import expressions
 from sqlxflow.googlesql.analyzer.casts import cast
 from sqlxflow.googlesql.analyzer.fragments import Fragment, Trait, compose
 from sqlxflow.googlesql.analyzer.functions import AGGREGATES
-from sqlxflow.googlesql.analyzer.scope import Named, Scope, Source, field_of_each, members
+from sqlxflow.googlesql.analyzer.scope import Scope, field_of_each, value_table
 from sqlxflow.googlesql.analyzer.values import Value, fail, fill
 from sqlxflow.googlesql.errors import Invalid
 from sqlxflow.googlesql.syntax import path_of
@@ -86,8 +86,7 @@ def _rows(select: exp.Expr, item: exp.Expr, outer: Scope) -> Value | None:
     items = cast(items, concrete(items.type))
     variable = f"_e{scope.depth}"
     row = Value(Fragment(variable), items.type.element, is_column=True)
-    columns = members(row) if row.type.name == "STRUCT" else [Named(name, row)]
-    scope.add(Source(name, columns, value=row))
+    scope.add(value_table(name, row))
     test = expressions.condition_of(where.this, scope, "WHERE clause").sql if where else Fragment()
     value = expressions.value_of(item, scope)
     value = cast(value, concrete(value.type))

@@ -8,7 +8,7 @@ from sqlxflow.googlesql.analyzer import expressions, queries, sources
 from sqlxflow.googlesql.analyzer.coercion import coerce, distance
 from sqlxflow.googlesql.analyzer.fragments import EMPTY, Fragment, compose, join
 from sqlxflow.googlesql.analyzer.inspection import Write
-from sqlxflow.googlesql.analyzer.scope import Named, Scope, Source, members, nearest
+from sqlxflow.googlesql.analyzer.scope import Named, Scope, Source, fields_of, members, nearest
 from sqlxflow.googlesql.analyzer.values import Value, fail, fill, struct
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.syntax import line_of, only, path_of
@@ -94,7 +94,7 @@ def _clause(when: exp.When, table: Source, scope: Scope) -> Fragment:
     if not row and listed and isinstance(listed[0], exp.Anonymous):
         # With no list of columns, sqlglot takes VALUES (...) for a call.
         listed, row = [], listed[0]
-    fields = _listed(listed, _fields(table.columns), _fields(table.hidden()))
+    fields = _listed(listed, fields_of(table.columns), fields_of(table.hidden()))
     values = _values(row.expressions, scope) if row else scope.columns
     names = ", ".join(quote(name) for name, _ in fields)
     return compose("{} THEN INSERT ({}) VALUES ({})", sql, names, _row(values, fields, scope))
@@ -104,10 +104,6 @@ def _where(node: exp.Expr, scope: Scope) -> Fragment:
     if not node.args.get("where"):
         raise Invalid(f"{node.key.upper()} must have a WHERE clause", line_of(node))
     return expressions.condition_of(node.args["where"].this, scope, "WHERE clause", "filter").sql
-
-
-def _fields(columns: Sequence[Named]) -> list[Field]:
-    return [Field(name, value.type) for name, value in columns]
 
 
 def _listed(

@@ -1,8 +1,9 @@
 """PIVOT and UNPIVOT, written out as the aggregates and the array that they stand for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
+from msgspec import field
+from msgspec.structs import asdict
 from sqlglot import exp
 
 from sqlxflow.googlesql.analyzer import expressions
@@ -28,10 +29,9 @@ def turn(node: exp.Pivot, source: Fragment, scope: Scope) -> Query:
     """Return the query over the SQL `source`, whose columns are in the scope."""
     if len(node.fields) != 1:
         raise Invalid("Syntax error: PIVOT and UNPIVOT take one FOR clause")
-    return (_unpivot if node.unpivot else _pivot)(node, source, _Input(**vars(scope)))
+    return (_unpivot if node.unpivot else _pivot)(node, source, _Input(**asdict(scope)))
 
 
-@dataclass
 class _Input(Scope):
     """Notes which columns the clause reads. The others are kept, and PIVOT groups by them."""
 

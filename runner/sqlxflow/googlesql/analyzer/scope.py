@@ -5,10 +5,11 @@ one of its `columns`, and `p` is one of its `aliases`, which only the later clau
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlglot import exp
 
 from sqlxflow.googlesql.analyzer.catalog import Catalog
@@ -89,11 +90,13 @@ class Source(NamedTuple):
 FieldReader = Callable[[Value, str], Value]
 
 
+def fields_of(columns: Iterable[Named]) -> tuple[Field, ...]:
+    return tuple(Field(name, value.type) for name, value in columns)
+
+
 def record(fields: Sequence[Named]) -> Value:
-    type_ = struct_of(Field(name, value.type) for name, value in fields)
-    row = struct(type_, [value for _, value in fields])
-    trace = struct_trace((name, value.trace) for name, value in fields)
-    return row.traced(trace)
+    row = struct(struct_of(fields_of(fields)), [value for _, value in fields])
+    return row.traced(struct_trace((name, value.trace) for name, value in fields))
 
 
 def rest_of(inputs: Iterable[Trace | None] = ()) -> Named:
@@ -103,6 +106,14 @@ def rest_of(inputs: Iterable[Trace | None] = ()) -> Named:
 
 def members(value: Value) -> list[Named]:
     return [Named(f.name, value.member(index)) for index, f in enumerate(value.type.fields)]
+
+
+def value_table(name: str, row: Value) -> Source:
+    if row.type == UNKNOWN:
+        return Source(name, [Named(REST.name, row)], value=row)
+    return Source(
+        name, members(row) if row.type.name == "STRUCT" else [Named(name, row)], value=row
+    )
 
 
 def field_of(value: Value, name: str) -> Value:
@@ -166,25 +177,24 @@ def _listed(columns: Sequence[Named], name: str) -> Value | None:
     return found[0] if found else None
 
 
-@dataclass
-class Scope:
+class Scope(Struct):
     catalog: Catalog
     parent: "Scope | None" = None
     # Table aliases are made from it, so the same subquery always gives the same text.
     depth: int = 0
     # If set, errors are recorded there instead of raised, and the SQL is of no use.
     inspection: Inspection | None = None
-    sources: list[Source] = field(default_factory=list)
+    sources: list[Source] = []
     # What `*` gives, and what a bare name may mean.
-    columns: list[Named] = field(default_factory=list)
+    columns: list[Named] = []
     # The SELECT list, in the clauses that see it.
     aliases: Sequence[Named] = ()
     # A function's arguments.
     arguments: Sequence[Named] = ()
-    ctes: dict[str, Query] = field(default_factory=dict)
-    windows: dict[str, exp.Window] = field(default_factory=dict)
+    ctes: dict[str, Query] = {}
+    windows: dict[str, exp.Window] = {}
     # Where FROM has an array, the keys of the order in which BigQuery gives the rows.
-    positions: list[str] = field(default_factory=list)
+    positions: list[str] = []
     # The rows that PIVOT gives to the aggregate in hand.
     filter: Fragment = EMPTY
     # How many bodies of users' functions it lies in.

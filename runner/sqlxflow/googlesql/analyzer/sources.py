@@ -18,16 +18,16 @@ from sqlxflow.googlesql.analyzer.scope import (
     Source,
     column_name,
     field_of_each,
-    members,
     nearest,
     pick,
     rest_of,
+    value_table,
 )
 from sqlxflow.googlesql.analyzer.traces import Trace, either, field_trace, read_trace
 from sqlxflow.googlesql.analyzer.values import Value
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.syntax import line_of, only, path_of
-from sqlxflow.googlesql.types import INT64, REST, UNKNOWN, Field, Type, array_of, concrete, quote
+from sqlxflow.googlesql.types import INT64, UNKNOWN, Field, Type, array_of, concrete, quote
 from sqlxflow.ports import PermanentError
 
 
@@ -76,20 +76,12 @@ def add_query(query: Query, name: str, scope: Scope) -> Fragment:
         trace = read_trace(value.trace, name if query.value_table else column)
         read = _column(alias, column_name(index, column), value.type, trace)
         columns.append(Named(column, convert(read, concrete(read.type))))
-    scope.add(_value_table(name, columns[0].value) if query.value_table else Source(name, columns))
+    scope.add(value_table(name, columns[0].value) if query.value_table else Source(name, columns))
     return compose("({}) AS {}", query.sql, alias)
 
 
 def _column(alias: str, name: str, type_: Type, trace: Trace | None) -> Value:
     return Value(Fragment(f"{alias}.{name}"), type_, is_column=True, trace=trace)
-
-
-def _value_table(name: str, row: Value) -> Source:
-    if row.type == UNKNOWN:
-        return Source(name, [Named(REST.name, row)], value=row)
-    return Source(
-        name, members(row) if row.type.name == "STRUCT" else [Named(name, row)], value=row
-    )
 
 
 def _item(node: exp.Expr, scope: Scope) -> Fragment:
@@ -180,14 +172,12 @@ def _add_array(items: Value, name: str, offset: str, scope: Scope) -> Fragment:
     alias = scope.new_alias()
     column = column_name(0, name)
     scope.add(
-        _value_table(
-            name, _column(alias, column, items.type.element, read_trace(items.trace, name))
-        )
+        value_table(name, _column(alias, column, items.type.element, read_trace(items.trace, name)))
     )
     if offset:
         trace = read_trace(items.trace, offset)
         position = Value(Fragment(f"({alias}._position - 1)"), INT64, trace=trace)
-        scope.add(_value_table(offset, position))
+        scope.add(value_table(offset, position))
     scope.positions.append(f"{alias}._position")
     # DuckDB would take a bare subquery here for a table.
     argument = compose("list_slice({}, 1, -1)", items.sql) if items.has_subquery else items.sql

@@ -1,6 +1,6 @@
 """ALTER, and the changes that it lists."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from sqlxflow.googlesql.errors import Unsupported
 from sqlxflow.googlesql.scripts.columns import (
@@ -15,61 +15,51 @@ from sqlxflow.googlesql.scripts.functions import read_object
 from sqlxflow.googlesql.scripts.reader import NamePath, Reader
 
 
-@dataclass
-class Rename:
+class Rename(Struct):
     name: str
 
 
-@dataclass
-class SetOptions:
+class SetOptions(Struct):
     options: Options
 
 
-@dataclass
-class DropColumn:
+class DropColumn(Struct):
     pass
 
 
-@dataclass
-class DropNotNull:
+class DropNotNull(Struct):
     pass
 
 
-@dataclass
-class SetDefault:
+class SetDefault(Struct):
     # None for DROP DEFAULT.
     text: str | None
 
 
-@dataclass
-class SetType:
+class SetType(Struct):
     definition: ColumnDefinition
 
 
 ColumnChange = Rename | SetOptions | DropColumn | DropNotNull | SetDefault | SetType
 
 
-@dataclass
-class OnColumn:
+class OnColumn(Struct):
     name: str
     if_exists: bool
     change: ColumnChange
 
 
-@dataclass
-class AddColumn:
+class AddColumn(Struct):
     definition: ColumnDefinition
     if_absent: bool
 
 
-@dataclass
-class AddConstraint:
+class AddConstraint(Struct):
     name: str
     kind: str
 
 
-@dataclass
-class DropConstraint:
+class DropConstraint(Struct):
     name: str
     if_exists: bool
 
@@ -77,8 +67,7 @@ class DropConstraint:
 TableChange = Rename | SetOptions | OnColumn | AddColumn | AddConstraint | DropConstraint
 
 
-@dataclass
-class Alter:
+class Alter(Struct):
     kind: str
     if_exists: bool
     path: NamePath

@@ -1,6 +1,6 @@
 """Column definitions and OPTIONS lists, as DDL writes them."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.scripts.reader import NAME_KINDS, Code, Reader
@@ -11,17 +11,16 @@ Options = dict[str, Code]
 _CHANGING_RESULTS = {"default_rounding_mode", "rounding_mode", "is_case_insensitive"}
 
 
-@dataclass
-class ColumnDefinition:
+class ColumnDefinition(Struct):
     name: str
     # A scalar type's name, STRUCT or ARRAY. An array's one field is its element.
     type_name: str
-    fields: list["ColumnDefinition"] = field(default_factory=list)
+    fields: list["ColumnDefinition"] = []
     limits: tuple[int, ...] = ()
     required: bool = False
     primary_key: bool = False
     default: Code | None = None
-    options: Options = field(default_factory=dict)
+    options: Options = {}
 
     @property
     def type(self) -> Type:

@@ -1,7 +1,8 @@
 """CREATE and DROP of tables, views, routines and datasets."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from sqlxflow.googlesql.analyzer.catalog import Function
 from sqlxflow.googlesql.errors import Unsupported
@@ -26,21 +27,19 @@ KINDS: dict[str, Kind] = {
 }
 
 
-@dataclass
-class CreateSchema:
+class CreateSchema(Struct):
     head: Head
 
 
-@dataclass
-class CreateTable:
+class CreateTable(Struct):
     head: Head
-    columns: list[ColumnDefinition] = field(default_factory=list)
-    constraints: dict[str, str] = field(default_factory=dict)
+    columns: list[ColumnDefinition] = []
+    constraints: dict[str, str] = {}
     # LIKE, COPY or CLONE, and of which table.
     model: tuple[str, NamePath] | None = None
     partition_by: Code | None = None
-    cluster_by: list[str] = field(default_factory=list)
-    options: Options = field(default_factory=dict)
+    cluster_by: list[str] = []
+    options: Options = {}
     query: Code | None = None
     # WITH PARTITION COLUMNS of files. An empty list leaves them to the files' paths.
     hive_columns: list[ColumnDefinition] | None = None
@@ -55,8 +54,7 @@ class CreateTable:
         return KINDS[self.head.kind]
 
 
-@dataclass
-class Load:
+class Load(Struct):
     """LOAD DATA. `table` is what it makes, if it overwrites or finds no table."""
 
     table: CreateTable
@@ -65,16 +63,14 @@ class Load:
     options: Options
 
 
-@dataclass
-class CreateRoutine:
+class CreateRoutine(Struct):
     head: Head
     text: str
     # None for a procedure.
     function: Function | Unsupported | None = None
 
 
-@dataclass
-class Drop:
+class Drop(Struct):
     kind: str
     if_exists: bool
     path: NamePath

@@ -1,7 +1,8 @@
 """The head of every CREATE statement, and the definitions of users' SQL functions."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from sqlxflow.googlesql.analyzer.catalog import Function
 from sqlxflow.googlesql.errors import Invalid, Unsupported
@@ -23,8 +24,7 @@ OBJECTS = (
 )
 
 
-@dataclass
-class Head:
+class Head(Struct):
     kind: str
     path: NamePath
     replace: bool

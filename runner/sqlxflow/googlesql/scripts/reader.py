@@ -8,7 +8,7 @@ from typing import TypeVar
 from sqlglot import exp
 
 from sqlxflow.googlesql.errors import Invalid
-from sqlxflow.googlesql.lexer import Token, check_closed, tokenize
+from sqlxflow.googlesql.lexer import STEPS, Token, check_closed, tokenize
 from sqlxflow.googlesql.syntax import parse, parse_expression
 from sqlxflow.ports import PermanentError
 
@@ -17,7 +17,6 @@ NamePath = tuple[str, ...]
 
 # A name in a script may be a variable, or a part of `project-1`.
 NAME_KINDS = ("word", "quoted", "number", "variable")
-_DEPTH = {"(": 1, "[": 1, "CASE": 1, ")": -1, "]": -1, "END": -1}
 _LONGEST_CACHED = 20_000
 _parse_cached = lru_cache(maxsize=256)(parse)
 
@@ -144,7 +143,7 @@ class Reader:
                 angles += 1
             elif key == ">" and angles:
                 angles -= 1
-            depth = max(0, depth + _DEPTH.get(key, 0))
+            depth = max(0, depth + STEPS.get(key, 0))
             self.position += 1
         return self.text_from(first) if self.position > first else ""
 

@@ -1,7 +1,8 @@
 """The statements of a script. Those of DDL are in ddl.py and alter.py."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sqlxflow.googlesql.errors import Unsupported
 from sqlxflow.googlesql.scripts.alter import Alter
@@ -19,38 +20,33 @@ class Statement(NamedTuple):
 Body = list[Statement]
 
 
-@dataclass
-class Declare:
+class Declare(Struct):
     names: list[str]
     type: ColumnDefinition | None
     default: Code | None
 
 
-@dataclass
-class Assign:
+class Assign(Struct):
     names: list[str]
     value: Code
     # Whether the names stand in brackets, and take the fields of a struct.
     unpacks: bool
 
 
-@dataclass
-class Block:
+class Block(Struct):
     label: str
     body: Body
     handler: Body | None
 
 
-@dataclass
-class Branch:
+class Branch(Struct):
     """IF and CASE."""
 
     cases: list[tuple[Code, Body]]
     otherwise: Body
 
 
-@dataclass
-class Loop:
+class Loop(Struct):
     """LOOP, WHILE and REPEAT."""
 
     label: str
@@ -59,85 +55,72 @@ class Loop:
     until: Code | None = None
 
 
-@dataclass
-class ForEach:
+class ForEach(Struct):
     label: str
     name: str
     query: Code
     body: Body
 
 
-@dataclass
-class Jump:
+class Jump(Struct):
     # BREAK, CONTINUE or RETURN.
     verb: str
     label: str
 
 
-@dataclass
-class Raise:
+class Raise(Struct):
     message: Code | None
 
 
-@dataclass
-class Assert:
+class Assert(Struct):
     condition: Code
     message: Code | None
 
 
-@dataclass
-class Execute:
+class Execute(Struct):
     sql: Code
     into: list[str]
     # Each value with its name; that of a `?` is empty.
     using: list[tuple[Code, str]]
 
 
-@dataclass
-class Call:
+class Call(Struct):
     path: NamePath
     arguments: list[Code]
 
 
-@dataclass
-class Transact:
+class Transact(Struct):
     # BEGIN, COMMIT or ROLLBACK.
     verb: str
 
 
-@dataclass
-class Query:
+class Query(Struct):
     code: Code
 
 
-@dataclass
-class Change:
+class Change(Struct):
     """INSERT, UPDATE, DELETE or MERGE."""
 
     code: Code
 
 
-@dataclass
-class Truncate:
+class Truncate(Struct):
     path: NamePath
 
 
-@dataclass
-class Export:
+class Export(Struct):
     """EXPORT DATA."""
 
     query: Code
 
 
-@dataclass
-class Administer:
+class Administer(Struct):
     """A statement about access or indexes, which changes no table's rows or columns."""
 
     what: str
 
 
-@dataclass
-class Unrunnable:
+class Unrunnable(Struct):
     """A statement that BigQuery may accept, but that the parser cannot read."""
 
     error: Unsupported
