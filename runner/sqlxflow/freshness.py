@@ -26,7 +26,7 @@ _FORMATS = {
 }
 
 
-class Rows(NamedTuple):
+class RowSearch(NamedTuple):
     """The SQL that finds a table's newest row."""
 
     column: str
@@ -79,7 +79,7 @@ def changed_at(warehouse: Warehouse, target: Target, cutoff: float) -> float:
     return max([changed, *(version.changed_at for version in versions if version)])
 
 
-def rows_of(warehouse: Warehouse, target: Target, rule: Freshness, now: float) -> Rows:
+def rows_of(warehouse: Warehouse, target: Target, rule: Freshness, now: float) -> RowSearch:
     table = _existing(warehouse, _tables(warehouse, target)[-1])
     column, kind = _column(target, table, rule.column)
     ahead = _FIRST_ZONE_SECONDS if kind == "DATE" else SKEW_SECONDS
@@ -92,7 +92,9 @@ def rows_of(warehouse: Warehouse, target: Target, rule: Freshness, now: float) -
     has_come = f"{column} <= {end}"
     recent = " AND ".join([f"{column} >= {start}", has_come, *where])
     every = " AND ".join(where) or "TRUE"
-    return Rows(column, has_come, *(f"FROM {target.sql} WHERE {each}" for each in (recent, every)))
+    return RowSearch(
+        column, has_come, *(f"FROM {target.sql} WHERE {each}" for each in (recent, every))
+    )
 
 
 def _column(target: Target, table: Table, name: str) -> tuple[str, str]:

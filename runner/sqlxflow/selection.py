@@ -33,7 +33,7 @@ def select(manifest: Manifest, selection: Selection) -> dict[str, str]:
             chosen.setdefault(name, f"checks {table}")
     for gate, table, reader in list(_gates_between(manifest, chosen.keys() - left_out)):
         chosen.setdefault(gate, f"checks {table} before {reader} reads it")
-    return {n: why for n, why in chosen.items() if n not in left_out and _runs(actions[n])}
+    return {n: why for n, why in chosen.items() if n not in left_out and is_runnable(actions[n])}
 
 
 def named_outright(manifest: Manifest, selection: Selection) -> tuple[str, ...]:
@@ -152,7 +152,7 @@ def one_action(manifest: Manifest, word: str, among: Iterable[str]) -> str:
         raise Rejected(str(error)) from None
 
 
-def _runs(action: Action) -> bool:
+def is_runnable(action: Action) -> bool:
     return action.kind != "declaration" or bool(action.errors)
 
 
@@ -177,7 +177,9 @@ def matching(manifest: Manifest, names: Names, word: str) -> list[str]:
         # A source may have the short name of the table that is built from it.
         with suppress(Rejected):
             return [
-                one_action(manifest, word, (n for n, a in manifest.actions.items() if _runs(a)))
+                one_action(
+                    manifest, word, (n for n, a in manifest.actions.items() if is_runnable(a))
+                )
             ]
         raise
 

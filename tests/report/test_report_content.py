@@ -32,7 +32,7 @@ def test_edges_lead_right_and_boxes_do_not_overlap(count, seed):
 
 
 def test_a_cycle_is_laid_out():
-    assert_apart(lay_out(5, [(0, 1), (1, 2), (2, 3), (3, 0), (4, 4)]).places)
+    assert_apart(lay_out(5, [(0, 1), (1, 2), (2, 3), (3, 0), (4, 4)])[0])
 
 
 def test_the_critical_path_follows_the_dependency_that_ended_last():

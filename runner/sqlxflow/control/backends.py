@@ -4,11 +4,10 @@ import logging
 import os
 import re
 import secrets
-import shlex
 import time
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -18,9 +17,9 @@ from sqlxflow import messages
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.compiler.settings import Cloud, Settings
-from sqlxflow.control.building import overrides_of
+from sqlxflow.control.building import build, overrides_of
 from sqlxflow.control.listener import Listener
-from sqlxflow.control.options import Compiling, Place, Workplace
+from sqlxflow.control.options import Compiling, On, Place, Workplace
 from sqlxflow.control.places import cloud_of, environment_of, is_in_doubt, login_of, usual_backend
 from sqlxflow.history import status
 from sqlxflow.history.status import RunView
@@ -28,8 +27,7 @@ from sqlxflow.local.bus import QueueBus
 from sqlxflow.local.pump import Pump
 from sqlxflow.local.store import FolderStore
 from sqlxflow.messages import Cancel, Message, Rejected, Sweep, digest, slug
-from sqlxflow.ports import Bus, Envelope, PermanentError, Topic, Warehouse
-from sqlxflow.review.marks import Labeller
+from sqlxflow.ports import Bus, Envelope, PermanentError, Warehouse
 from sqlxflow.scheduler import runs
 from sqlxflow.scheduler.context import Context, logger
 from sqlxflow.state.graph import RunGraph
@@ -74,18 +72,18 @@ class Backend(ExitStack, ABC):
 
         return project_defaults(self.place.project_dir, overrides_of(self.place, Compiling()))
 
-    @cached_property
-    def flags(self) -> str:
-        """What a command that we suggest needs, to act on this same backend."""
-        place = self.place
-        words = ["--on", place.on] * (place.on != "local" or usual_backend(place) != "local")
-        words += ["--credentials", str(place.credentials)] if place.credentials else []
-        return shlex.join(words + place.flags())
-
     def command(self, *words: str) -> str:
-        bypasses = isinstance(self.place, Workplace) and self.place.bypass_runner
-        more = ["--bypass-runner"] * (bypasses and words[0] in ("run", "retry", "backfill"))
-        return f"sqlxflow {shlex.join([*words, *more])} {self.flags}".rstrip()
+        """Write a command that acts on this same backend."""
+        place = self.place
+        bypasses = isinstance(place, Workplace) and place.bypass_runner
+        flags = ["--bypass-runner"] * (bypasses and words[0] in ("run", "retry", "backfill"))
+        flags += ["--on", place.on] * (place.on != "local" or self._usual != "local")
+        flags += ["--credentials", str(place.credentials)] if place.credentials else []
+        return place.command(*words, *flags)
+
+    @cached_property
+    def _usual(self) -> On | None:
+        return usual_backend(self.place)
 
     def aimed(self, text: str) -> str:
         """Add our flags to the commands that the layers below, which know of none, suggest."""
@@ -101,6 +99,16 @@ class Backend(ExitStack, ABC):
 
         return read_settings(self.place.project_dir).in_environment(self.place.env)
 
+    def release(self) -> Manifest:
+        """Away from the cloud, the release is whatever the folder holds."""
+        if self.place.on == "cloud":
+            return self.state.manifests.release()
+        return build(self.place, Compiling())
+
+    def settings(self) -> Settings:
+        """The release's, without compiling the project."""
+        return self.release().settings if self.place.on == "cloud" else self.folder_settings()
+
     def graph(self, run: str) -> RunGraph:
         graph = next(self.state.history(), None) if run == "last" else self.state.graph(run)
         if graph is None:
@@ -114,11 +122,12 @@ class Backend(ExitStack, ABC):
         is_dead = view.status == "running" and not self.is_attended()
         return "interrupted" if is_dead else view.status
 
-    def publish(self, topic: Topic, data: bytes) -> str:
-        return self._bus.publish(topic, [Envelope(data)])[0]
-
-    def send(self, message: Message) -> str:
-        return self.publish(messages.topic_of(message), messages.encode(message))
+    def send(self, message: Message | bytes) -> str:
+        """Return its id. Bytes are one of Google's own notifications."""
+        if isinstance(message, bytes):
+            return self._bus.publish("triggers", [Envelope(message)])[0]
+        envelope = Envelope(messages.encode(message))
+        return self._bus.publish(messages.topic_of(message), [envelope])[0]
 
     def take_over(self) -> None:
         """Become the one process that runs things here."""
@@ -191,8 +200,7 @@ class InProcessBackend(Backend):
         declared = [action.target for action in actions.values() if action.kind == "declaration"]
         self.take_over()
         warehouse = DuckWarehouse(self.database, self.place.data_dir, project, declared, actions)
-        self.callback(warehouse.close)
-        return warehouse
+        return self.enter_context(closing(warehouse))
 
     def take_over(self) -> None:
         if self._lock.is_locked:
@@ -254,8 +262,12 @@ class InProcessBackend(Backend):
     def _started_pump(self) -> Pump:
         if self._pump is None:
             self.take_over()
-            labeller = Labeller(self.warehouse)
-            self.callback(labeller.close)
+            after_job = None
+            # The local database needs no labels: it lies beside its run state, and is lost with it.
+            if self.place.on == "bigquery":
+                from sqlxflow.review.marks import Labeller
+
+                after_job = self.enter_context(closing(Labeller(self.warehouse))).after_job
             # No function's time limit applies here, and a continuation would let in a job too many.
             context = Context(
                 self.state,
@@ -263,12 +275,10 @@ class InProcessBackend(Backend):
                 self.warehouse,
                 wait_seconds=DAY,
                 swept_when_idle=True,
-                # The local database lies beside its run state, and is lost with it.
-                after_job=labeller.after_job if self.place.on == "bigquery" else None,
+                after_job=after_job,
             )
             jobs = self.place.jobs if isinstance(self.place, Workplace) else 1
-            self._pump = Pump(context, self._queue, jobs)
-            self.callback(self._pump.close)
+            self._pump = self.enter_context(closing(Pump(context, self._queue, jobs)))
         return self._pump
 
 

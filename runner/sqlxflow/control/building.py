@@ -1,13 +1,13 @@
 """From a request's options to the compiled project."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 
 from msgspec.structs import asdict
 
-from sqlxflow.compiler.errors import SqlxflowError
+from sqlxflow.compiler.errors import Diagnostic, SqlxflowError
 from sqlxflow.compiler.manifest import Manifest, Overrides
 from sqlxflow.compiler.settings import Selection
 from sqlxflow.control.options import Compiling, Project, Shown
@@ -56,6 +56,24 @@ def build(
         unsaved=unsaved,
         typed_vars=compiling.vars,
     )
+
+
+def compiled_as(
+    manifest: Manifest,
+    overrides: Overrides,
+    moment: float | None = None,
+    typed: Collection[str] = (),
+) -> Manifest:
+    """A manifest's sources under other overrides. `typed` are the vars that a person has typed."""
+    if overrides == manifest.overrides and not (manifest.reads_clock or manifest.deferred):
+        return manifest
+    from sqlxflow.compiler.project import recompile
+
+    return recompile(manifest, overrides, moment, typed_vars=typed)
+
+
+def warnings_of(manifest: Manifest) -> list[Diagnostic]:
+    return [found for found in manifest.diagnostics if found.severity == "warning"]
 
 
 def seconds_of(flag: str, typed: str) -> int:

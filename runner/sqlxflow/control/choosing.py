@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
@@ -13,7 +14,7 @@ from sqlxflow.compiler.manifest import Manifest, Overrides
 from sqlxflow.compiler.settings import Selection
 from sqlxflow.control import older_code
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.building import build, overrides_of
+from sqlxflow.control.building import build, compiled_as, overrides_of, warnings_of
 from sqlxflow.control.clearance import clear
 from sqlxflow.control.options import Compiling, Picks, RunPicks
 from sqlxflow.control.wording import counted
@@ -31,11 +32,11 @@ class Choice:
     # The code to run. If the run is deferred, its refs lead to production.
     manifest: Manifest
     selection: Selection
-    workflow: str
     # Each selected action, with the reason.
     reasons: dict[str, str]
+    workflow: str = ""
     # Where a message can say all that differs from the release: the vars to send.
-    release_vars: dict[str, str] | None
+    release_vars: dict[str, str] | None = None
     # Of `--changed` and `--defer`.
     review: "Review | None" = None
     skip_unchanged: bool | None = None
@@ -50,11 +51,11 @@ class Choice:
     def as_compiled(self) -> Manifest:
         return self.review.manifest if self.review else self.manifest
 
-    def start(self, backend: Backend, run_id: str, reason: str = "") -> Start:
+    def start(self, backend: Backend, run_id: str) -> Start:
         """Return the message that starts the run, once all that it needs is in place."""
         clear(backend, self.manifest, self.reasons)
         picked = asdict(self.selection)
-        picked |= {"reason": reason, "skip_unchanged": self.skip_unchanged}
+        picked["skip_unchanged"] = self.skip_unchanged
         picked |= {"as_of": self.as_of.isoformat()} if self.as_of else {}
         if self.workflow:
             own = self.manifest.settings.workflows[self.workflow].exclude
@@ -62,10 +63,11 @@ class Choice:
             picked |= {"workflow": self.workflow, "actions": (), "tags": (), "exclude": added}
         if self.release_vars is not None:
             return Start(**picked, id=run_id, vars={**self.release_vars})
-        older_code.observe_locally(backend, self.manifest)
-        code = self.review.make_clones() if self.review else self.manifest
-        days = self.review.days if self.review else {}
-        return Start(**picked, id=run_id, manifest=backend.state.manifests.upload(code), days=days)
+        if self.review and self.manifest.deferred:
+            code, picked["days"] = self.review.make_clones(), self.review.days
+        else:
+            older_code.observe_locally(backend, code := self.manifest)
+        return Start(**picked, id=run_id, manifest=backend.state.manifests.upload(code))
 
     def preview(self, backend: Backend) -> tuple[Warehouse, dict[str, "TableStart"]]:
         """The warehouse as the run would find it, and what is done to tables beforehand."""
@@ -73,39 +75,29 @@ class Choice:
 
 
 def choose(backend: Backend, picks: Picks, compiling: Compiling) -> Choice:
-    given, compares = overrides_of(backend.place, compiling), picks.changed or picks.defers
-    from_release = backend.place.on == "cloud" and not compares
-    as_of = moment_asked(backend, picks)
+    as_of, compares = moment_asked(backend, picks), picks.changed or picks.defers
     moment = as_of.timestamp() if as_of else None
     manifest = (from_folder if compares else code_for)(backend, picks, compiling, moment)
-    backend.manifest = manifest
-    picked = selection_from(picks, manifest)
-    asked = (picks.skip_unchanged if isinstance(picks, RunPicks) else None, as_of)
+    backend.manifest, picked = manifest, selection_from(picks, manifest)
+    skips = picks.skip_unchanged if isinstance(picks, RunPicks) else None
+    choice = partial(Choice, skip_unchanged=skips, as_of=as_of)
     if compares:
         from sqlxflow.control.reviewing import Review
 
         review = Review(backend, manifest, picks, compiling, picked)
-        return Choice(review.code, review.picked, "", review.reasons, None, review, *asked)
-    only_vars = from_release and given == Overrides(environment=given.environment, vars=given.vars)
-    reasons = selection.select(manifest, picked)
-    sent = given.vars if only_vars else None
-    return Choice(manifest, picked, picks.workflow, reasons, sent, None, *asked)
+        return choice(review.code, review.picked, review.reasons, review=review)
+    given = overrides_of(backend.place, compiling)
+    only_vars = given == Overrides(environment=given.environment, vars=given.vars)
+    sent = given.vars if only_vars and backend.place.on == "cloud" else None
+    return choice(manifest, picked, selection.select(manifest, picked), picks.workflow, sent)
 
 
 def moment_asked(backend: Backend, picks: Picks) -> datetime | None:
     """Read --as-of, and say what was understood."""
     if not isinstance(picks, RunPicks) or picks.as_of is None:
         return None
-    zone = "UTC"
-    if picks.workflow:
-        from sqlxflow.compiler.settings_file import read_settings
-
-        if backend.place.on == "cloud":
-            settings = backend.state.manifests.release().settings
-        else:
-            settings = read_settings(backend.place.project_dir).in_environment(backend.place.env)
-        if workflow := settings.workflows.get(picks.workflow):
-            zone = workflow.time_zone
+    workflow = backend.settings().workflows.get(picks.workflow) if picks.workflow else None
+    zone = workflow.time_zone if workflow else "UTC"
     moment = read_moment(picks.as_of, zone)
     backend.listener.note(f"As of {in_words(moment, zone)}.")
     return moment
@@ -114,7 +106,7 @@ def moment_asked(backend: Backend, picks: Picks) -> datetime | None:
 def warn(backend: Backend, choice: Choice) -> None:
     """Tell of what the run itself will not."""
     manifest, listener = choice.manifest, backend.listener
-    listener.diagnose(found for found in manifest.diagnostics if found.severity == "warning")
+    listener.diagnose(warnings_of(manifest))
     told = {error for name in choice.reasons for error in manifest.actions[name].errors[:1]}
     if untold := [error for error in manifest.errors if error not in told]:
         files = selection.some_of(dict.fromkeys(error.file for error in untold))
@@ -142,11 +134,8 @@ def from_folder(
     backend: Backend, picks: Picks, compiling: Compiling, moment: float | None = None
 ) -> Manifest:
     given = overrides_of(backend.place, compiling)
-    if picks.workflow:
-        from sqlxflow.compiler.settings_file import read_settings
-
-        if workflow := read_settings(backend.place.project_dir).workflows.get(picks.workflow):
-            given = replace(given, vars=workflow.vars | given.vars)
+    if picks.workflow and (workflow := backend.folder_settings().workflows.get(picks.workflow)):
+        given = replace(given, vars=workflow.vars | given.vars)
     return build(backend.place, compiling, given, moment=moment)
 
 
@@ -156,15 +145,9 @@ def code_for(
     """The folder's code or, in the cloud, the release's."""
     if backend.place.on != "cloud":
         return from_folder(backend, picks, compiling, moment)
-    manifests, given = backend.state.manifests, overrides_of(backend.place, compiling)
-    released = manifests.release()
+    released, given = backend.release(), overrides_of(backend.place, compiling)
     workflow_vars = selection.find_workflow(released, picks.workflow).vars if picks.workflow else {}
     usual = asdict(Overrides())
     laid_over = {key: value for key, value in asdict(given).items() if value != usual[key]}
     laid_over["vars"] = released.overrides.vars | workflow_vars | given.vars
-    overrides = replace(released.overrides, **laid_over)
-    if overrides == released.overrides and not released.reads_clock:
-        return released
-    from sqlxflow.compiler.project import recompile
-
-    return recompile(released, overrides, moment, typed_vars=compiling.vars)
+    return compiled_as(released, replace(released.overrides, **laid_over), moment, compiling.vars)

@@ -1,11 +1,11 @@
 """The last look before a command builds tables: is this the right place for them?"""
 
-import time
 from collections.abc import Collection
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Manifest, Overrides
 from sqlxflow.control.backends import Backend, InProcessBackend
+from sqlxflow.control.building import compiled_as
 from sqlxflow.control.options import Workplace
 from sqlxflow.control.places import environment_of, login_of, require_backend
 from sqlxflow.facts.project import Facts, facts_of, target_of
@@ -37,8 +37,6 @@ def _where(backend: Backend, manifest: Manifest) -> str:
 
 def _refuse_runners_tables(backend: Backend, manifest: Manifest, names: Collection[str]) -> None:
     """The runner keeps its locks in its bucket, so nothing orders its jobs with ours."""
-    from sqlxflow.compiler.project import recompile
-
     given, facts = manifest.overrides, facts_of(manifest)
     # A retry's code is older than the folder, which says what is deployed today.
     for name, environment in backend.folder_settings().environments.items():
@@ -46,8 +44,7 @@ def _refuse_runners_tables(backend: Backend, manifest: Manifest, names: Collecti
             continue
         known = name if name in manifest.settings.environments else ""
         own = Overrides(environment=known, vars=given.vars if name == given.environment else {})
-        is_same = own == given and not manifest.deferred
-        theirs = manifest if is_same else recompile(manifest, own, time.time())
+        theirs = compiled_as(manifest, own)
         shared = [
             each
             for each in names

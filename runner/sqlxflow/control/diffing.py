@@ -67,11 +67,11 @@ def diff(backend: Backend, picks: Picks, compiling: Compiling, how: Matching) ->
         for name in selection.edges(manifest, chosen.reasons)
         if name in named or (built.get(name) and manifest.actions[name].kind != "assertion")
     }
-    stamped = _load_stamps(chosen, tables)
+    codes = chosen.production.codes([str(target) for target in tables.values() if target])
     chosen.production.make_readable([target for target in tables.values() if target])
     if backend.place.on == "local":
         backend.local_warehouse.limit_memory(LOCAL_MEBIBYTES)
-    secrets = _secrets(chosen, sides, tables)
+    secrets = _secrets(backend, sides, tables, codes)
     diffs, conditions = [], _conditions(warehouse, manifest, tables, condition)
     for name, theirs in tables.items():
         action = manifest.actions[name]
@@ -79,7 +79,7 @@ def diff(backend: Backend, picks: Picks, compiling: Compiling, how: Matching) ->
         keys = [how.key] * bool(how.key)
         keys += (key for key in stated if not any(is_named(part, how.ignore) for part in key))
         own, note = conditions[name]
-        leeway = Leeway(how.ignore, stamped[name], tolerance)
+        leeway = Leeway(how.ignore, _load_stamps(manifest, name, codes, theirs), tolerance)
         limits = limits_of(manifest.settings_for(action), sqlxflow_diff=action.target.name)
         comparison = Comparison(warehouse, limits, own, leeway, secrets.get(name))
         insist = bool(how.key) and len(tables) == 1
@@ -111,28 +111,22 @@ def without_values(found: ProjectDiff, listener: Listener) -> ProjectDiff:
     return replace(found, tables=tables)
 
 
-def _load_stamps(chosen: Comparing, tables: dict[str, Target | None]) -> dict[str, frozenset[str]]:
+def _load_stamps(
+    manifest: Manifest, name: str, codes: dict[str, Manifest], theirs: Target | None
+) -> frozenset[str]:
     """A column that the change has only now made a stamp is a difference like any other."""
-    ours = {name: stamps(facts_of(chosen.manifest), name) for name in tables}
-    theirs = chosen.production.stamps([str(tables[name]) for name in tables if ours[name]])
-    return {name: found & theirs.get(str(tables[name]), found) for name, found in ours.items()}
+    ours, code = stamps(facts_of(manifest), name), codes.get(str(theirs))
+    return ours & stamps(facts_of(code), str(theirs)) if ours and code else ours
 
 
 def _secrets(
-    chosen: Comparing, sides: Sides, tables: dict[str, Target | None]
+    backend: Backend, sides: Sides, tables: dict[str, Target | None], codes: dict[str, Manifest]
 ) -> dict[str, Secrets]:
     """A value is tagged if it comes from a tagged column by the new code, or by production's."""
-    backend, pairs = chosen.backend, {name: old for name, old in tables.items() if old}
+    pairs = {name: old for name, old in tables.items() if old}
     ours = {name: sides.review.actions[name].target for name in pairs}
-    codes = chosen.production.codes([str(target) for target in pairs.values()])
-    is_local = backend.place.on == "local"
-
-    @cache
-    def describe(target: Target) -> Table | None:
-        if is_local:
-            return DataFolder(backend.place.data_dir).schema_of(target)
-        return described(backend.warehouse, target)
-
+    is_local, files = backend.place.on == "local", DataFolder(backend.place.data_dir)
+    describe = cache(files.schema_of if is_local else partial(described, backend.warehouse))
     with ThreadPoolExecutor(8) as pool:
         follow = partial(TaggedValues, describe=describe, each=map if is_local else pool.map)
         new, renamed = follow(sides.review, ours.values()), follow(sides.production, pairs.values())
@@ -195,10 +189,8 @@ def _conditions(
         elif usual and table and demanded_column(table):
             found[name] = checked_condition(usual), f"Only rows of its assertion_filter: {usual}"
         else:
-            found[name] = (
-                "",
-                "It has no column that --where names, so all rows count." * bool(where),
-            )
+            note = "It has no column that --where names, so all rows count."
+            found[name] = "", note if where else ""
     return found
 
 

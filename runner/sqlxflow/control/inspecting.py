@@ -11,11 +11,10 @@ from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.compiler.names import Names, NoSuchAction
 from sqlxflow.compiler.settings import Workflow
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.building import build
-from sqlxflow.control.options import Compiling
 from sqlxflow.history import costs
 from sqlxflow.history.overview import WorkflowView, overview
 from sqlxflow.history.status import RunView, outline
+from sqlxflow.messages import Rejected
 from sqlxflow.scheduler.triggers.requests import runs_of
 from sqlxflow.selection import matching
 
@@ -51,11 +50,8 @@ def _workflows(backend: Backend, release: Manifest | None) -> Mapping[str, Workf
 def attempts_of(backend: Backend, word: str, limit: int) -> list[costs.RunAttempt]:
     """Of the actions that a word names. One that has been deleted still has its history."""
     manifest = None
-    if backend.place.on == "cloud":
-        manifest = backend.state.manifests.find_release()
-    else:
-        with suppress(ProjectError):
-            manifest = build(backend.place, Compiling())
+    with suppress(ProjectError, Rejected):
+        manifest = backend.release()
 
     def newest(wanted: Callable[[str], bool]) -> list[costs.RunAttempt]:
         return list(islice(costs.attempts(backend.state, wanted), limit))

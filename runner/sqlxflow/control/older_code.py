@@ -14,11 +14,12 @@ from msgspec.structs import replace
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.building import flags_of
+from sqlxflow.control.building import compiled_as, flags_of
 from sqlxflow.days import TICK, Days, day_at, in_words, merged
 from sqlxflow.facts.dating import rows_digest
 from sqlxflow.messages import digest
 from sqlxflow.ports import PermanentError, TransientError
+from sqlxflow.review.builds import by_lock
 from sqlxflow.state.backfill_records import Codes, Stretch, TableCode
 from sqlxflow.state.repository import State
 
@@ -67,10 +68,8 @@ def foresee(backend: Backend, manifest: Manifest, known: Codes | None = None) ->
     sources = digest(manifest.sources, [action.name for action in tables]) if tables else ""
     if sources == known.sources:
         return known
-    values, flags = (
-        manifest.vars | known.vars,
-        tuple(flags_of(replace(manifest.overrides, vars={}))),
-    )
+    values = manifest.vars | known.vars
+    flags = tuple(flags_of(replace(manifest.overrides, vars={})))
     # A table that the project no longer has is forgotten, but not one that other flags name.
     found = {name: table for name, table in known.tables.items() if table.flags != flags}
     codes, earlier = _codes(manifest, values), dict[str, dict[str, str]]()
@@ -90,37 +89,26 @@ def foresee(backend: Backend, manifest: Manifest, known: Codes | None = None) ->
 def _codes(manifest: Manifest, values: dict[str, str]) -> dict[str, str]:
     """Vars and the moment change the SQL of every run, and are no change of code."""
     values = {name: values.get(name, value) for name, value in manifest.vars.items()}
-    same = manifest
     tables = [action for action in manifest.actions.values() if action.kind == "incremental"]
+    same = manifest.actions
     if tables and (manifest.reads_clock or values != manifest.vars):
-        from sqlxflow.compiler.project import recompile
-
-        same = recompile(manifest, replace(manifest.overrides, vars=values), _MOMENT)
+        same = compiled_as(manifest, replace(manifest.overrides, vars=values), _MOMENT).actions
         # A var may be part of a table's name.
-        if not same.actions.keys() >= manifest.actions.keys():
-            same = replace(
-                same,
-                actions=recompile(manifest, manifest.overrides, _MOMENT).actions | same.actions,
-            )
-    return {a.name: rows_digest(same.actions.get(a.name, a)) for a in tables}
+        if not same.keys() >= manifest.actions.keys():
+            same = compiled_as(manifest, manifest.overrides, _MOMENT).actions | same
+    return {a.name: rows_digest(same.get(a.name, a)) for a in tables}
 
 
 def _last_run(
     state: State, name: str, values: dict[str, str], known: dict[str, dict[str, str]]
 ) -> str:
     """The code of a table's last load, for one that was built before any change was noted."""
-    lock = state.lock(name).record
-    writes = [(lock.holder.run, lock.result_key)] if lock else []
-    if lock and lock.earlier_write:
-        writes.append((lock.earlier_write.run, lock.earlier_write.result_key))
-    for run, key in writes:
-        if (result := state.result_at(key)) and result.status == "succeeded":
+    for run, result in by_lock(state, name):
+        if result.status == "succeeded":
             with suppress(SqlxflowError):
-                if result.manifest not in known:
-                    known[result.manifest] = _codes(
-                        state.manifests.load(result.manifest, run), values
-                    )
-                return known[result.manifest].get(name, "")
+                if (used := result.manifest) not in known:
+                    known[used] = _codes(state.manifests.load(used, run), values)
+                return known[used].get(name, "")
     return ""
 
 

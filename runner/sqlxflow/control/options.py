@@ -17,17 +17,13 @@ class Project:
     def data_dir(self) -> Path:
         return self.project_dir / "data"
 
-    def flags(self) -> list[str]:
-        """What a command that we suggest needs, to act on this same project."""
-        words = ["--env", self.env] * bool(self.env)
+    def command(self, *words: str) -> str:
+        """Write a command that acts on this same project."""
+        flags = ["--env", self.env] * bool(self.env)
         if self.project_dir.resolve() != Path.cwd():
             # Absolute, because whoever fixes a file has often gone to its folder.
-            words += ["--project-dir", str(self.project_dir.resolve())]
-        return words
-
-    def command(self, *words: str) -> str:
-        """Write a command that reads only the project's files."""
-        return shlex.join(["sqlxflow", *words, *self.flags()])
+            flags += ["--project-dir", str(self.project_dir.resolve())]
+        return shlex.join(["sqlxflow", *words, *flags])
 
 
 @dataclass

@@ -96,9 +96,11 @@ def environment_of(place: Project) -> Environment:
     return known[place.env]
 
 
-def cloud_of(place: Place) -> Cloud:
-    if (cloud := environment_of(place).cloud) is None:
-        raise SqlxflowError(
-            "--on cloud needs --env, naming an environment that has `cloud:` in sqlxflow.yaml."
-        )
-    return cloud
+def cloud_of(project: Project, asker: str = "--on cloud") -> Cloud:
+    if cloud := environment_of(project).cloud:
+        return cloud
+    raise SqlxflowError(
+        f"{asker} needs --env, naming an environment that has `cloud:` in sqlxflow.yaml:\n"
+        f"  environments:\n    {project.env or 'prod'}:\n"
+        "      cloud: { project: my-project, region: europe-west1, name: warehouse }"
+    )

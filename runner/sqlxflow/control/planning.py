@@ -1,6 +1,7 @@
 """What a run would do, with nothing changed: its scripts, and whether the warehouse takes them."""
 
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
@@ -10,19 +11,22 @@ from msgspec import Struct
 from sqlxflow import selection
 from sqlxflow.compiler.action_settings import described
 from sqlxflow.compiler.manifest import Action
-from sqlxflow.control import older_code
+from sqlxflow.control import older_code, wording
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.choosing import Choice, warn
 from sqlxflow.control.places import require_backend
-from sqlxflow.control.unchanged import Outlook
 from sqlxflow.ports import PermanentError
 from sqlxflow.review.plain_names import refuse_plain_writes
 from sqlxflow.scheduler.actions.turn import error_of
 from sqlxflow.scheduler.ordering import gates
+from sqlxflow.scheduler.skipping.code import is_on
+from sqlxflow.scheduler.skipping.forecast import Forecast
+from sqlxflow.scheduler.skipping.verdicts import Occasion, shown
 from sqlxflow.script import prepare
 from sqlxflow.script.clock import at_moment
 from sqlxflow.state.proofs import UNCHANGED
 
+_AS_IT_WAS = "its code, its inputs and its table are as its last build left them"
 _ABOUT_ROUTINES = re.compile("function|procedure|not found", re.IGNORECASE)
 
 
@@ -68,18 +72,27 @@ def plan(backend: Backend, choice: Choice) -> Iterator[PlannedAction]:
         return
     named = selection.named_outright(manifest, choice.selection)
     warehouse, starts = choice.preview(backend)
-    moment, outlook = choice.moment, Outlook(backend, choice, warehouse)
+    moment, workflow = choice.moment, manifest.settings.workflows.get(choice.workflow)
+    account = workflow.service_account if workflow else ""
+    occasion = Occasion(moment, time.time(), account, full_refresh)
+    forecast = Forecast(backend.state, warehouse, manifest, occasion)
     for action in actions:
         name = action.name
         step = PlannedAction(name, action.file, choice.reasons[name], described(manifest, action))
         days = choice.review.days.get(name) if choice.review else None
         if start := starts.get(name):
             step.before, step.notices = start.statements, [f"It {start.words}."]
-        skipped, step.because = outlook.of(action)
-        if skipped:
-            step.effect = UNCHANGED
-            yield step
-            continue
+        if is_on(manifest, name, choice.workflow, choice.skip_unchanged) and not action.errors:
+            verdict = forecast.verdict(action)
+            when = f" at {wording.moment(verdict.at)}" if verdict.at else ""
+            step.because = verdict.reason + when
+            if not verdict.reason:
+                step.effect, step.because = UNCHANGED, _AS_IT_WAS
+                if opaque := forecast.opaque:
+                    step.because += f", unless {shown(manifest, opaque.target)} changes them"
+                yield step
+                continue
+        forecast.will_run(action)
         try:
             if action.errors:
                 raise prepare.Unrunnable(action.errors[0])

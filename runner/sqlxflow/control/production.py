@@ -2,19 +2,19 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, partial
+
+from msgspec import structs
 
 from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.compiler.manifest import Manifest, Overrides, Target
+from sqlxflow.compiler.manifest import Manifest, Target
 from sqlxflow.control.backends import Backend, InProcessBackend, open_backend
-from sqlxflow.control.building import build
-from sqlxflow.control.options import Compiling
+from sqlxflow.control.building import build, compiled_as
+from sqlxflow.control.options import Compiling, On
 from sqlxflow.control.places import environment_of
-from sqlxflow.facts.project import facts_of
 from sqlxflow.review import builds, cleaning
 from sqlxflow.review.builds import last_writes
-from sqlxflow.review.changes import RELEASED, Changes, changes, release_like, runnable
+from sqlxflow.review.changes import RELEASED, Changes, changes
 from sqlxflow.review.sides import (
     NAMING_FLAGS,
     Sides,
@@ -22,6 +22,7 @@ from sqlxflow.review.sides import (
     refuse_environments_names,
     renames,
 )
+from sqlxflow.selection import is_runnable
 from sqlxflow.state.repository import State
 
 
@@ -32,13 +33,13 @@ class Production:
         self._backend, self.manifest = backend, manifest
         self._place = replace(backend.place, env=environment)
 
-    @property
-    def flags(self) -> str:
-        """What a command that we suggest needs, to act on its tables."""
-        return (self._cloud if self._place.on == "cloud" and self._cloud else self._here).flags
+    def command(self, *words: str) -> str:
+        """Write a command that acts on its tables."""
+        is_deployed = self._place.on == "cloud"
+        return ((is_deployed and self._cloud) or self._here).command(*words)
 
     def changes(self, *, with_stale: bool, tables_first: bool) -> Changes:
-        manifest, actions = self.manifest, runnable(self.manifest)
+        manifest, actions = self.manifest, [*filter(is_runnable, self.manifest.actions.values())]
         if self.release:
             return changes(manifest, builds.by_release(self.release), RELEASED)
         by_runs = changes(manifest, builds.by_runs(self._here.state, actions, with_stale))
@@ -62,12 +63,6 @@ class Production:
             warehouse_of.warehouse, self.states(), self.manifest, self.manifest
         )
         return list(map(str, found.tables))
-
-    def stamps(self, names: Collection[str]) -> dict[str, frozenset[str]]:
-        """The columns that hold the time of the load, by the code that built each table."""
-        from sqlxflow.facts.time.stamps import stamps
-
-        return {name: stamps(facts_of(code), name) for name, code in self.codes(names).items()}
 
     def codes(self, names: Collection[str]) -> dict[str, Manifest]:
         """The code that built each table, where that is known."""
@@ -105,9 +100,14 @@ class Production:
 
     @cached_property
     def release(self) -> Manifest | None:
-        return release_like(self._cloud.state, self.manifest) if self._cloud else None
+        """As it would be with this command's suffixes, so that they change nothing."""
+        if not self._cloud:
+            return None
+        released = self._cloud.release()
+        overrides = structs.replace(self.manifest.overrides, vars=released.overrides.vars)
+        return compiled_as(released, overrides)
 
-    def _opened(self, on: Literal["local", "bigquery", "cloud"]) -> Backend:
+    def _opened(self, on: On) -> Backend:
         place = replace(self._place, on=on)
         if place == self._backend.place:
             return self._backend
@@ -130,10 +130,7 @@ def beside(
             f"{needs} needs names that are not production's. Add {NAMING_FLAGS}, "
             "or name another environment with --defer-to."
         )
-
-    def compiled(overrides: Overrides) -> Manifest:
-        return build(place, compiling, overrides)
-
+    compiled = partial(build, place, compiling)
     refuse_environments_names(review, compiled)
     manifest = compiled(production_overrides(given, name, environment))
     return Sides(review, manifest), Production(backend, name, manifest)

@@ -9,7 +9,7 @@ from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.building import build
+from sqlxflow.control.building import build, compiled_as
 from sqlxflow.control.options import Compiling
 from sqlxflow.history.status import RunView
 from sqlxflow.messages import Rejected, Retry, Start
@@ -81,9 +81,7 @@ def left_for_todays_code(backend: Backend, graph: RunGraph, view: RunView) -> se
         if all(kept) and not any(isinstance(each.cause, NoLongerBuilt) for each in failed):
             return None
         if release:
-            from sqlxflow.compiler.project import recompile
-
-            latest = recompile(release, first.overrides, graph.run.time)
+            latest = compiled_as(release, first.overrides, graph.run.time)
         else:
             latest = build(place, Compiling(), first.overrides, moment=graph.run.time)
         return _rest(graph, first, latest, unfinished & graph.actions.keys())
@@ -91,7 +89,7 @@ def left_for_todays_code(backend: Backend, graph: RunGraph, view: RunView) -> se
 
 
 def _builds(action: Action) -> bool:
-    return not action.disabled and (action.kind != "declaration" or bool(action.errors))
+    return selection.is_runnable(action) and not action.disabled
 
 
 def _rest(graph: RunGraph, first: Manifest, latest: Manifest, unfinished: set[str]) -> set[str]:

@@ -1,7 +1,7 @@
 """`--changed` and `--defer`: a selection that is held against production."""
 
-import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -118,10 +118,10 @@ class Comparing:
         if deleted:
             flags = flags_of(self.production.manifest.overrides)
             later = "Once this change is merged, " * bool(self.sides)
-            command = shlex.join(["sqlxflow", "clean", "--orphans", *flags])
+            command = self.production.command("clean", "--orphans", *flags)
             yield (
                 f"The project no longer defines {some_of(deleted)}. "
-                f"{later}`{f'{command} {self.production.flags}'.rstrip()}` lists what is left over."
+                f"{later}`{command}` lists what is left over."
             )
 
     def _left_out(self) -> list[str]:
@@ -155,24 +155,20 @@ def _between(sides: Sides, names: Collection[str]) -> list[str]:
 class Review(Comparing):
     """Chooses the actions of a run, and has the code that it runs."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        manifest: Manifest,
-        picks: Picks,
-        compiling: Compiling,
-        picked: Selection,
-    ) -> None:
-        super().__init__(backend, manifest, picks, compiling, picked)
-        self._deferral = self.sides and Deferral(self.sides, self.reasons, picked.full_refresh)
-        self.code = self._deferral.manifest if self._deferral else manifest
-        # What each clone recomputes, once `make_clones` or `preview` has been called.
-        self.days: dict[str, Days] = {}
+    # What each clone recomputes, once `make_clones` or `preview` has been called.
+    days: Mapping[str, Days] = {}
+
+    @cached_property
+    def _deferral(self) -> Deferral | None:
+        return Deferral(self.sides, self.reasons, self.picked.full_refresh) if self.sides else None
+
+    @property
+    def code(self) -> Manifest:
+        return self._deferral.manifest if self._deferral else self.manifest
 
     def make_clones(self) -> Manifest:
         """Return the code to run, in which a clone may have the vars and the moment of its days."""
-        if not self._deferral:
-            return self.code
+        assert self._deferral
         # A job that a dead process left may still be writing one of these tables.
         self.backend.stop_interrupted()
         starts, warehouse = self._starts(self._deferral), self.backend.warehouse

@@ -11,7 +11,7 @@ from sqlxflow.compiler.errors import ProjectError, SqlxflowError
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.control import interrupts, older_code
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.building import build, loading, seconds_of
+from sqlxflow.control.building import build, loading, seconds_of, warnings_of
 from sqlxflow.control.choosing import choose, warn
 from sqlxflow.control.clearance import clear
 from sqlxflow.control.following import drain, follow, watch
@@ -179,12 +179,9 @@ def _is_queued(backend: Backend, run_id: str) -> bool:
 
 
 def release_folder(backend: Backend) -> None:
-    """Away from the cloud, the release is whatever the folder holds."""
     if backend.place.on != "cloud":
-        backend.manifest = build(backend.place, Compiling())
-        backend.listener.diagnose(
-            d for d in backend.manifest.diagnostics if d.severity == "warning"
-        )
+        backend.manifest = backend.release()
+        backend.listener.diagnose(warnings_of(backend.manifest))
         backend.take_over()
         older_code.observe(backend, backend.manifest)
         backend.state.manifests.publish(backend.manifest)
@@ -198,7 +195,7 @@ def _release_for_queues(backend: Backend, workflow: str, always: bool) -> None:
     # A retry must work while the project is broken.
     with suppress(ProjectError):
         if always or backend.state.queues.names() or (workflow and _is_followed(backend, workflow)):
-            backend.state.manifests.publish(build(backend.place, Compiling()))
+            backend.state.manifests.publish(backend.release())
 
 
 def _is_followed(backend: Backend, name: str) -> bool:
@@ -239,11 +236,7 @@ def carry_out(backend: Backend, message: Message | bytes) -> list[RunView]:
         backend.stop_interrupted(spared=named)
     else:
         backend.stop_interrupted(spared=named)
-        sent = (
-            backend.publish("triggers", message)
-            if isinstance(message, bytes)
-            else backend.send(message)
-        )
+        sent = backend.send(message)
     return [backend.view(graph) for graph in follow(backend, sent, since)]
 
 

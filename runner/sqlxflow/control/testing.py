@@ -8,7 +8,7 @@ from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import UnitTest
 from sqlxflow.compiler.settings import Selection
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.building import build
+from sqlxflow.control.building import build, warnings_of
 from sqlxflow.control.choosing import moment_asked
 from sqlxflow.control.options import Compiling, Picks
 from sqlxflow.unit_tests import UnitTestResult, run_unit_test
@@ -31,9 +31,7 @@ def run_tests(backend: Backend, picks: Picks, compiling: Compiling) -> Tested:
     picked = Selection(actions=picks.actions, tags=picks.tags, exclude=picks.exclude)
     tests = chosen_tests(manifest, picked)
     files = {each.file for each in tests}
-    backend.listener.diagnose(
-        d for d in manifest.diagnostics if d.severity == "warning" and d.file in files
-    )
+    backend.listener.diagnose(found for found in warnings_of(manifest) if found.file in files)
     return Tested(
         ((t, run_unit_test(t, manifest, backend.warehouse, moment)) for t in tests), others
     )

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,12 +11,10 @@ from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.control.remedies import Advice
 from sqlxflow.control.wording import billed, counted, duration, moment, savings, size
 from sqlxflow.history.status import ActionView, AttemptView, RunView
-from sqlxflow.report.columns import columns_of, is_partial
+from sqlxflow.report.columns import Json, columns_of, is_partial
 from sqlxflow.report.layout import lay_out
-from sqlxflow.report.timing import Clock, critical_path, last_moment
+from sqlxflow.report.timing import Timeline, critical_path, last_moment
 from sqlxflow.state.proofs import UNCHANGED
-
-Json = dict[str, Any]
 
 # What colours an action: its status in a run, and otherwise what it is. The worst come first.
 _STATES = (
@@ -30,26 +27,17 @@ _TICKS = 4
 _UNCHANGED = "unchanged: its code, its inputs and its table were as its last build left them"
 
 
-class ShownGap(NamedTuple):
-    table: str
-    days: str
-    explanation: str
-    # Whole commands. Those that fill it are run in this order.
-    fill: list[str]
-    dismiss: str
-
-
 def content_of(
     manifest: Manifest,
     run: RunView | None,
     advice: Advice,
     checked: CheckedProject | None,
     manifests: dict[str, Manifest],
-    gaps: Sequence[ShownGap],
+    gaps: Sequence[Json],
 ) -> Json:
     views = {view.name: view for view in run.actions} if run else {}
     numbers = {name: number for number, name in enumerate(manifest.actions)}
-    sources, clock = _Sources(manifests), Clock(run) if run else None
+    sources, clock = _Sources(manifests), Timeline(run) if run else None
     actions: list[Json] = [
         _action(action, numbers, run is not None)
         | {"partial": is_partial(action, checked), "source": sources.of(manifest, name)}
@@ -75,7 +63,7 @@ def content_of(
             *(run.notices if run else ()),
             *(str(found) for found in _without_action(manifest)),
         ],
-        "gaps": [gap._asdict() for gap in gaps],
+        "gaps": gaps,
         "actions": actions,
         "columns": columns_of(manifest, checked),
         "places": places,
@@ -107,7 +95,7 @@ def _without_action(manifest: Manifest) -> list[Diagnostic]:
     return [found for found in manifest.diagnostics if found not in shown]
 
 
-def _run(run: RunView, numbers: dict[str, int], advice: Advice, clock: Clock) -> Json:
+def _run(run: RunView, numbers: dict[str, int], advice: Advice, clock: Timeline) -> Json:
     span = last_moment(run) - run.started_at
     return {
         "id": run.run,
@@ -173,7 +161,7 @@ def _action(action: Action, numbers: dict[str, int], in_a_run: bool) -> Json:
 
 
 def _outcome(
-    view: ActionView, numbers: dict[str, int], advice: Advice, clock: Clock, sources: _Sources
+    view: ActionView, numbers: dict[str, int], advice: Advice, clock: Timeline, sources: _Sources
 ) -> Json:
     error = view.history[-1].error if view.history else None
     errors = [error or Diagnostic(view.error)] if view.error else []
@@ -204,7 +192,7 @@ def _outcome(
     }
 
 
-def _attempt(attempt: AttemptView, clock: Clock, changed: bool) -> Json:
+def _attempt(attempt: AttemptView, clock: Timeline, changed: bool) -> Json:
     finished, rows = attempt.finished_at, attempt.rows_changed
     took = "" if finished is None else duration(finished - attempt.started_at)
     facts = {

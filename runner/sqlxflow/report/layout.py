@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from fast_sugiyama import from_edges
 
@@ -14,14 +13,11 @@ _MOST_EDGES_ROUTED = 400
 _SPACING = 100
 
 
-class Layout(NamedTuple):
-    places: list[Point]
-    # The points that an edge passes between its ends.
-    bends: dict[Edge, list[Point]]
+def lay_out(count: int, edges: Sequence[Edge]) -> tuple[list[Point], dict[Edge, list[Point]]]:
+    """Return each action's place, and the points that each edge passes between its ends.
 
-
-def lay_out(count: int, edges: Sequence[Edge]) -> Layout:
-    """Actions are numbered from 0, and an edge leads from a dependency to its dependent."""
+    Actions are numbered from 0, and an edge leads from a dependency to its dependent.
+    """
     small = len(edges) <= _MOST_EDGES_ROUTED
     # The library numbers its own vertices from 0, so ours go in as -1, -2, ...
     components = from_edges(
@@ -49,7 +45,7 @@ def lay_out(count: int, edges: Sequence[Edge]) -> Layout:
     alone = [number for number in range(count) if number not in places]
     width = max([math.isqrt(len(alone) // 4), *(int(column) for column, _ in places.values())]) + 1
     places |= {number: (n % width, top + n // width) for n, number in enumerate(alone)}
-    return Layout([places[number] for number in range(count)], bends)
+    return [places[number] for number in range(count)], bends
 
 
 def _bends(links: list[Edge], points: dict[int, Point]) -> dict[Edge, list[Point]]:

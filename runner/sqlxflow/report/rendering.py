@@ -11,7 +11,8 @@ from sqlxflow.check.results import CheckedProject
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.control.remedies import Advice
 from sqlxflow.history.status import RunView
-from sqlxflow.report.content import ShownGap, content_of
+from sqlxflow.report.columns import Json
+from sqlxflow.report.content import content_of
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = (
@@ -32,7 +33,7 @@ def render_report(
     advice: Advice | None = None,
     checked: CheckedProject | None = None,
     manifests: dict[str, Manifest] | None = None,
-    gaps: Sequence[ShownGap] = (),
+    gaps: Sequence[Json] = (),
 ) -> str:
     """`manifests` has, by name, the code that the run's attempts used.
 

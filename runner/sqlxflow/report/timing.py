@@ -10,7 +10,7 @@ _SHORTEST_PAUSE_SECONDS = 1
 _SHORTEST_PAUSE_SHARE = 0.25
 
 
-class Clock:
+class Timeline:
     """The run's time without its long pauses, such as the hours before a retry."""
 
     def __init__(self, run: RunView) -> None:

@@ -115,3 +115,14 @@ def _replayed(state: State, names: set[str]) -> dict[str, Build]:
         for action, manifest, *_ in run:
             builds[action.name] = build_of(code_of(manifest, action), action, builds.get)
     return builds
+
+
+def by_lock(state: State, name: str) -> Iterator[tuple[str, Result]]:
+    """A table's last two attempts that have ended, newest first, each with its run.
+
+    The lock remembers them, so this needs no search through the runs.
+    """
+    if lock := state.lock(name).record:
+        keys = [(lock.holder.run, lock.result_key)]
+        keys += [(write.run, write.result_key)] if (write := lock.earlier_write) else []
+        yield from ((run, result) for run, key in keys if (result := state.result_at(key)))

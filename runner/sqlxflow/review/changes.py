@@ -1,14 +1,11 @@
 """`--changed`: the actions whose compiled form is not the one that was released or last built."""
 
-import time
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from sqlxflow.compiler.manifest import Action, Manifest
+from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.facts.digests import build_of, has_code
 from sqlxflow.review.builds import Builds
-from sqlxflow.state.repository import State
+from sqlxflow.selection import is_runnable
 
 # The reasons to select an action: its code differs, or there is none to compare with.
 BUILT = ("changed since it was last built", "in no successful run yet")
@@ -30,24 +27,9 @@ class Changes(NamedTuple):
         return Changes(reasons, self.stale | other.stale, self.unknown & other.unknown)
 
 
-def release_like(state: State, manifest: Manifest) -> Manifest:
-    """The release as it would be with this command's suffixes, so that they change nothing."""
-    released = state.manifests.release()
-    overrides = replace(manifest.overrides, vars=released.overrides.vars)
-    if overrides == released.overrides and not released.reads_clock:
-        return released
-    from sqlxflow.compiler.project import recompile
-
-    return recompile(released, overrides, time.time())
-
-
-def runnable(manifest: Manifest) -> list[Action]:
-    return [a for a in manifest.actions.values() if a.kind != "declaration" or a.errors]
-
-
 def changes(manifest: Manifest, builds: Builds, words: tuple[str, str] = BUILT) -> Changes:
     reasons, unknown = {}, set()
-    for action in runnable(manifest):
+    for action in filter(is_runnable, manifest.actions.values()):
         name, codes = action.name, builds.codes.get(action.name, ())
         if not codes:
             unknown.add(name)

@@ -10,7 +10,7 @@ from sqlxflow.compiler.checks import column_path, parenthesized
 from sqlxflow.compiler.errors import SqlxflowError, suggestion
 from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.facts.tokens import tokenize
-from sqlxflow.metadata import Hidden, Reading, Table
+from sqlxflow.metadata import Hidden, Reading, Table, lowered
 from sqlxflow.ports import JobOptions, PermanentError, Warehouse
 from sqlxflow.review import comparison_sql as sql
 from sqlxflow.review.comparison_sql import Pair, Side, Tolerance
@@ -42,7 +42,7 @@ class ChangedValues(Struct):
     examples: list[Example]
 
 
-class Rows(Struct):
+class RowCounts(Struct):
     production: int
     review: int
     added: int = 0
@@ -58,7 +58,7 @@ class TableDiff(Struct):
     status: Literal["same", "different", "new", "failed", "untried"] = "same"
     columns: list[ColumnChange] = []
     key: list[str] = []
-    rows: Rows | None = None
+    rows: RowCounts | None = None
     changed_columns: list[ChangedValues] = []
     # Their keys or, with no key, the whole rows.
     added_examples: list[Row] = []
@@ -168,7 +168,7 @@ class Comparison:
             else:
                 diff.status, diff.production = "new", None
                 [total] = self._query(sql.counts([self._side(ours, new, True)], ()))
-                diff.rows = Rows(0, total["total"], added=total["total"])
+                diff.rows = RowCounts(0, total["total"], added=total["total"])
         except PermanentError as error:
             diff.status, diff.error = "failed", str(error)
             if "without a filter" in diff.error:
@@ -261,7 +261,7 @@ class Comparison:
             return sum(int(bucket.get(name) or 0) for bucket in buckets)
 
         counts = map(total_of, ("added", "removed", "changed"))
-        diff.key, diff.rows = list(map(str, key)), Rows(*(t["total"] for t in totals), *counts)
+        diff.key, diff.rows = list(map(str, key)), RowCounts(*(t["total"] for t in totals), *counts)
         hide_old = self._secrets.all_of_production
         diff.added_examples, diff.removed_examples = (
             [self._row(key if keyed else values, p, hide) for p in _examples(buckets, name)]
@@ -292,10 +292,10 @@ def _key(
     diff: TableDiff, common: list[Pair], keys: Sequence[tuple[str, ...]], insist: bool
 ) -> list[Pair]:
     for key in keys:
-        paths = [tuple(name.lower() for name in column_path(part) or (part,)) for part in key]
+        paths = [lowered(column_path(part) or (part,)) for part in key]
         # A struct in a key brings its fields.
         found = {
-            part: [p for p in common if tuple(map(str.lower, p.path[: len(path)])) == path]
+            part: [p for p in common if lowered(p.path[: len(path)]) == path]
             for part, path in zip(key, paths, strict=True)
         }
         if (lacking := next((part for part in key if not found[part]), None)) is None:

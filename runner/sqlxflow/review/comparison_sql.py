@@ -228,11 +228,8 @@ def column_changes(
     """Yield each column or field that differs, with its old and its new type."""
     for column in new:
         path, was = (*parent, column.name), named(old, column.name)
-        alike = was and (was.type, was.mode == "REPEATED") == (
-            column.type,
-            column.mode == "REPEATED",
-        )
-        if was and alike:
+        is_array = column.mode == "REPEATED"
+        if was and (was.type, was.mode == "REPEATED") == (column.type, is_array):
             yield from column_changes(was.fields, column.fields, path)
         else:
             yield ".".join(path), type_of(was) if was else None, type_of(column)

@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Manifest, Target
+from sqlxflow.compiler.project import recompile
 from sqlxflow.facts.project import facts_of
 from sqlxflow.review.builds import Built
 
@@ -53,8 +54,6 @@ class Needs:
                 yield " with the vars and the time of its last run", code
 
     def _with(self, manifest: Manifest, given: Mapping[str, str], moment: float) -> Manifest:
-        from sqlxflow.compiler.project import recompile
-
         key = id(manifest), frozenset(given.items()), manifest.reads_clock and moment
         if key not in self._compiled:
             overrides = replace(manifest.overrides, vars=dict(given))

@@ -12,10 +12,10 @@ from sqlxflow.check.results import CheckedProject
 from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.manifest import Action, Manifest, Statements, Target
 from sqlxflow.facts.project import facts_of, named_by
-from sqlxflow.metadata import Table
+from sqlxflow.metadata import Table, column_paths
 from sqlxflow.ports import Mapper, PermanentError, Warehouse
 from sqlxflow.review.comparison import HIDDEN
-from sqlxflow.script.columns import Columns, Path
+from sqlxflow.script.columns import Path
 from sqlxflow.script.layout import at_line
 
 Describe = Callable[[Target], Table | None]
@@ -68,7 +68,9 @@ class TaggedValues:
         stated = actions[name].columns if name in actions else ()
         self._tables[name] = table
         self._tagged[name] = [doc.path for doc in stated if doc.policy_tags]
-        self._tagged[name] += _protected(table.columns) if table else [()] * (not is_seen)
+        fields = column_paths(table.columns) if table else ()
+        self._tagged[name] += (path for path, c in fields if c.policy_tags or c.governed)
+        self._tagged[name] += [()] * (not is_seen)
         reads = [read for action in builders for read in facts.of(action).reads]
         # A routine of the project may read a table too.
         parents = (actions[p] for action in builders for p in facts.parents(action.name))
@@ -146,16 +148,6 @@ def without_tagged(
     tagged = TaggedValues(manifest, [view.target], partial(described, warehouse))
     hidden = {name: HIDDEN for name in rows[0] if tagged.holds(view.target, (name,))}
     return [row | hidden for row in rows]
-
-
-def _protected(columns: Columns, parent: Path = ()) -> list[Path]:
-    found = []
-    for column in columns:
-        path = (*parent, column.name)
-        found += (
-            [path] if column.policy_tags or column.governed else _protected(column.fields, path)
-        )
-    return found
 
 
 def _overlap(one: Path, other: Path) -> bool:

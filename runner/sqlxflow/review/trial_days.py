@@ -10,6 +10,7 @@ from sqlxflow.compiler.manifest import Action
 from sqlxflow.days import Days
 from sqlxflow.metadata import MetadataPatch
 from sqlxflow.ports import Warehouse
+from sqlxflow.review.builds import by_lock
 from sqlxflow.review.comparison import TableDiff
 from sqlxflow.review.marks import read_mark
 from sqlxflow.state.repository import State
@@ -31,8 +32,7 @@ def tell(diff: TableDiff, action: Action, warehouse: Warehouse, state: State) ->
     if not (table and found and diff.rows):
         return
     cloned_at, days = int(found[1]), found[2].replace("_", " ")
-    lock = state.lock(action.name).record
-    result = lock and state.result_at(lock.result_key)
+    result = next((result for _, result in by_lock(state, action.name)), None)
     if result and result.finished_at >= cloned_at:
         loaded, rows = result.status == "succeeded", result.rows_changed
     else:

@@ -117,10 +117,9 @@ def _short(text: str, differs_at: int = 0) -> str:
 
 def _reach(reached: Sequence[str], quote: Quote) -> Iterator[str]:
     if reached:
-        names = ", ".join(map(quote, reached[:_MOST_REACHED]))
-        more = f" and {len(reached) - _MOST_REACHED:,} more" * (len(reached) > _MOST_REACHED)
+        names = some_of([quote(name) for name in reached], _MOST_REACHED)
         yield (
-            f"Downstream, reached by the change and not rebuilt: {names}{more}. "
+            f"Downstream, reached by the change and not rebuilt: {names}. "
             f"Add {quote('--include-dependents')} to the run to try them."
         )
 

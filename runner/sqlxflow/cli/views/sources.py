@@ -7,6 +7,7 @@ from typing import Any
 from sqlxflow.cli.views.terminal import Screen, print_json
 from sqlxflow.control.sources import ProjectSources
 from sqlxflow.control.wording import billed, counted
+from sqlxflow.selection import some_of
 from sqlxflow.sources.pull import Pulled
 from sqlxflow.sources.samples import Sampling
 
@@ -33,12 +34,11 @@ def show_sources(sources: ProjectSources, as_json: bool) -> None:
 def _line(source: dict[str, Any]) -> dict[str, str]:
     how = "declared" if source["declared"] else "named in SQL"
     names = [Path(file).name for file in source["files"]]
-    rest = f" and {len(names) - 2} more" if len(names) > 2 else ""
     return {
         "source": source["name"],
         "known as": "made from files" if source["from_files"] else how,
         "readers": str(len(source["readers"])),
-        "in data/": ", ".join(names[:2]) + rest or "nothing",
+        "in data/": some_of(names, 2) or "nothing",
     }
 
 

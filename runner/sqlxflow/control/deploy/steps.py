@@ -14,7 +14,7 @@ from sqlxflow.control.deploy.root import StateLocation
 from sqlxflow.control.deploy.terraform import Terraform, TerraformPlan
 from sqlxflow.control.listener import Listener
 from sqlxflow.control.options import Compiling, Project, Workplace
-from sqlxflow.control.places import environment_of
+from sqlxflow.control.places import cloud_of, environment_of
 from sqlxflow.gcp.groundwork import Groundwork
 from sqlxflow.gcp.names import bucket_name
 from sqlxflow.messages import slug
@@ -41,7 +41,7 @@ class Deployment:
 def write(request: Deployment, folder: Path) -> StateLocation:
     """Write the Terraform root, with no call to Google Cloud."""
     project = request.project
-    environment, cloud = environment_of(project), _cloud_of(project)
+    environment, cloud = environment_of(project), cloud_of(project, "Deploying")
     state = StateLocation(
         (request.state_bucket or environment.state_bucket).removeprefix("gs://").rstrip("/")
         or f"{cloud.project}-terraform",
@@ -54,7 +54,10 @@ def write(request: Deployment, folder: Path) -> StateLocation:
 def deploy(request: Deployment, listener: Listener, ask: Callable[[str], None] | None) -> Workplace:
     """`ask` raises unless a person agrees. With none, all is agreed. Returns the deployment."""
     project = request.project
-    cloud, place = _cloud_of(project), Workplace(project.project_dir, project.env, "cloud")
+    cloud, place = (
+        cloud_of(project, "Deploying"),
+        Workplace(project.project_dir, project.env, "cloud"),
+    )
     program = terraform.find()
     manifest = checking.releasable(place, Compiling(), request.allow_errors, listener)
     folder = project.project_dir / ".sqlxflow/deploy" / slug(project.env)
@@ -100,16 +103,6 @@ def deploy(request: Deployment, listener: Listener, ask: Callable[[str], None] |
         # Schedules and triggers come last, so that none fires for a workflow that is unpublished.
         engine.apply(engine.plan("rest"))
     return place
-
-
-def _cloud_of(project: Project) -> Cloud:
-    if cloud := environment_of(project).cloud:
-        return cloud
-    raise SqlxflowError(
-        "Deploying needs --env, naming an environment that has `cloud:` in sqlxflow.yaml:\n"
-        f"  environments:\n    {project.env or 'prod'}:\n"
-        "      cloud: { project: my-project, region: europe-west1, name: warehouse }"
-    )
 
 
 def _state_is_elsewhere(cloud: Cloud, state: StateLocation) -> SqlxflowError:
