@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from sqlxflow.cli.main import program
+from sqlxflow.cli.app import program
 
 REPOSITORY = Path(__file__).parents[2]
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "examples/shop/README.md"]

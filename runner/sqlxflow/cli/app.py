@@ -1,6 +1,7 @@
 """The Typer application, and the decorator that adds a command to it."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -66,6 +67,8 @@ def command(name: str, *examples: str, **settings: Any) -> Callable[[Function], 
 
 def program(called: str = "") -> typer.Typer:
     """Typer builds every command that it has, so it gets only the `called` one if that is known."""
+    for task in TASKS:
+        import_module(f"sqlxflow.cli.commands.{task}")
     app = typer.Typer(
         cls=_Program,
         no_args_is_help=True,

@@ -103,7 +103,10 @@ def loading(*modules: str) -> Iterator[None]:
     """V8 compiles in another process, which leaves this one time to import what comes next."""
     from sqlxflow.compiler import engine
 
-    engine.start_early()
     with ThreadPoolExecutor(1) as thread:
-        thread.map(import_module, modules)
-        yield
+        # Any sooner, the imports would slow the reading of the files that V8 is waiting for.
+        engine.once_busy.append(lambda: thread.map(import_module, modules))
+        try:
+            yield
+        finally:
+            engine.once_busy.clear()

@@ -37,7 +37,7 @@ def to_check(
 ) -> tuple[Manifest, Collection[str] | None]:
     """Return the code, and the selected actions unless that is all of it."""
     if picks == Picks():
-        with loading("sqlglot.dialects.bigquery"):
+        with loading("sqlxflow.check.checker", "sqlxflow.sources.data_folder"):
             return build(project, compiling), None
     from sqlxflow.control.backends import open_backend
     from sqlxflow.control.choosing import choose
