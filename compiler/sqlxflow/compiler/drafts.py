@@ -119,7 +119,8 @@ def evaluate(
     }
     limit = seconds or SECONDS + SECONDS_PER_FILE * len(files)
     found = _run(engine, sources, request, limit)
-    doubts = {each.doubt for draft in (*found.drafts, *found.tests) for each in draft.problems}
+    problems = [draft.problems for draft in found.drafts] + [test.problems for test in found.tests]
+    doubts = {each.doubt for own in problems for each in own}
     for kind in sorted({doubt.split()[0] for doubt in doubts if doubt}):
         engine.forget()
         again = _run(engine, sources, request | {"doubt": kind}, limit)

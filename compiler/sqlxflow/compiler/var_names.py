@@ -15,26 +15,6 @@ _CODE = (".js", ".sqlx")
 _READ = re.compile(r"""vars(?<!\wvars)\s*(?:\??\.\s*([\w$]+)|\[\s*["']([^"'\n]+)["']\s*\])""")
 _UNPACKED = re.compile(r"\{([^{}]{1,2000})\}\s*=\s*[\w.]*\bvars\b(?!\s*[.\[?])")
 _NEVER_OPTIONAL = ("unset bigqueryPolicyTags ", "unset columns ", "unset uniqueKey ")
-_PASSED_ON = re.compile(r"\bvars\b(?!\s*(?:\??\.|\[\s*[\"']))")
-
-
-def is_read(name: str, sources: Mapping[str, str]) -> bool:
-    """Tell whether the project's code may read a var: any of its files has that word."""
-    return any(_has_word(text, name) for path, text in sources.items() if path.endswith(_CODE))
-
-
-def misspelt(
-    given: Collection[str], values: Iterable[str], sources: Mapping[str, str]
-) -> Iterator[tuple[str, str]]:
-    """Yield each var of a command that nothing reads, with the one that it is a slip for."""
-    code = [text for path, text in sources.items() if "vars" in text and path.endswith(_CODE)]
-    read = {name for text in code for name in _names_read(text)}
-    # Unless the vars go by another name somewhere, a column called `run_date` reads no var.
-    all_known = not any(_PASSED_ON.search(_UNPACKED.sub("", text)) for text in code)
-    for name in (name for name in given if name not in read):
-        meant = near_miss(name, sorted(read.union(values).difference(given)))
-        if meant and ((all_known and meant in read) or not is_read(name, sources)):
-            yield name, meant
 
 
 class VarNames:
