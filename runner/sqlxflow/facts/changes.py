@@ -1,25 +1,24 @@
 """What an action's own statements change that outlasts its script."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sqlxflow.compiler.manifest import Action, Statements
+from sqlxflow.facts.computed import UNKNOWN, Texts, cut
 from sqlxflow.facts.repeats import TRANSACTIONS, WRITING, History
-from sqlxflow.facts.statements import Unrunnable, split
+from sqlxflow.facts.statements import Statement, Unrunnable, split
+from sqlxflow.facts.tokens import tokenize
 from sqlxflow.googlesql.lexer import Token, find, key_at
-from sqlxflow.googlesql.splitter import Segment
+from sqlxflow.googlesql.splitter import Segment, split_script
 
 # Such a line ends no statement, even if it lies in a string or in another comment.
 _PLAIN_COMMENT = re.compile(r"""^ *--[^\r\n'"`*]*$""", re.MULTILINE)
 _GRANTING = ("GRANT", "REVOKE")
 # These name an index or a policy first, and their table after ON.
 _ON_A_TABLE = ("SEARCH", "VECTOR", "ROW", "ALL")
-_WRITE_IN_STRING = re.compile(
-    r"\b(?:INSERT|UPDATE|DELETE|MERGE|TRUNCATE|ALTER|DROP|REPLACE)\s+(?:(?:INTO|FROM|TABLE|VIEW)\s+)?"
-    r"(?:IF\s+EXISTS\s+)?([`\w:-]+(?:\.[`\w-]+){1,2})",
-    re.IGNORECASE,
-)
+# How far procedures and dynamic SQL are followed into each other.
+_DEEPEST, _MOST_FOLLOWED = 8, 10_000
 
 
 class Change(NamedTuple):
@@ -27,8 +26,7 @@ class Change(NamedTuple):
 
     A statement that does not say what it changes, such as CALL, has no path. Nor has a SET of the
     default dataset, after which no short name can be trusted. EXECUTE IMMEDIATE gives one
-    change with no path, and one more for each table that its strings, or its
-    variables', plainly write.
+    change with no path, and one more for each table that the text it is given plainly changes.
     """
 
     verb: str
@@ -43,50 +41,137 @@ class Change(NamedTuple):
         return self.verb not in (*_GRANTING, "EXPORT", "SET")
 
 
+class Procedure(NamedTuple):
+    path: tuple[str, ...]
+    parameters: list[str]
+    body: list[Segment]
+
+
 def changes_of(action: Action) -> tuple[Change, ...]:
     found = (change for branch in action.branches for change in _in_branch(branch, action.file))
     return tuple(dict.fromkeys(found))
 
 
-def _in_branch(branch: Statements, file: str) -> Iterator[Change]:
-    script, history = branch.in_order, History()
+def changes_on_running(
+    action: Action, procedures: Callable[[tuple[str, ...]], list[Procedure]]
+) -> Iterator[Change]:
+    """Also follow its dynamic SQL, and its calls into the `procedures` of that name.
+
+    The body of a procedure that it only defines is left out. A name has `*` for a part that is not
+    known until then, and the script's default dataset.
+    """
+    for branch in action.branches:
+        run = _Run(procedures)
+        for statement in _statements(branch, action.file):
+            only_defines = key_at(statement.steps[0].control, 0) == "CREATE"
+            for step in _procedures(statement.steps[0]) if only_defines else statement.steps:
+                yield from run.changes(step, run.texts, _line(statement, step))
+
+
+def procedures_of(action: Action) -> Iterator[Procedure]:
+    for steps in (s.steps for each in action.branches for s in _statements(each, action.file)):
+        for at, step in enumerate(steps):
+            for head in _procedures(step):
+                rest = head.tokens[head.after_target + 1 :]
+                yield Procedure(_target(head), _parameters(rest[: find(rest, 0, ")")]), steps[at:])
+
+
+def _statements(branch: Statements, file: str) -> list[Statement]:
+    script = branch.in_order
     # Most actions are one query, and splitting it would cost more than all else here.
     if script == (branch.query,) and ";" not in _PLAIN_COMMENT.sub("", script[0].text):
-        return
+        return []
     try:
-        statements = split(script, file)
+        return split(script, file)
     except Unrunnable:
         # The action fails in the same way before anything is sent.
-        return
-    held: dict[str, list[Token]] = {}
+        return []
+
+
+def _line(statement: Statement, step: Segment) -> int:
+    return statement.sql.lines[statement.row_at((step.tokens or step.control)[0].start)]
+
+
+def _in_branch(branch: Statements, file: str) -> Iterator[Change]:
+    statements, run = _statements(branch, file), _Run(lambda _: [])
+    is_dynamic = any(step.verb == "EXECUTE" for each in statements for step in each.steps)
     for statement in statements:
         for step in (each for whole in statement.steps for each in (*_procedures(whole), whole)):
-            if step.verb in ("DECLARE", "SET"):
-                held[key_at(step.tokens, 1)] = _strings(step.tokens[1:], held)
-            sets_dataset = step.verb == "SET" and _sets_default_dataset(step.tokens)
-            if sets_dataset or not (step.verb in TRANSACTIONS or history.changes_nothing(step)):
-                line = statement.sql.lines[statement.row_at(step.tokens[0].start)]
-                yield from _of_step(step, line, held)
+            if is_dynamic:
+                run.texts.take_in(step)
+            if _outlasts(step, run.history):
+                line = _line(statement, step)
+                yield from _of_step(step, line)
+                for change in run.executed(step, run.texts, line) if step.verb == "EXECUTE" else ():
+                    if _is_plain_write(change):
+                        yield Change(step.verb, change.path, line)
 
 
-def _strings(tokens: list[Token], held: dict[str, list[Token]]) -> list[Token]:
-    """The strings among tokens, and those that the variables among them have been given."""
-    found = ([t] if t.kind == "string" else held.get(t.key, []) for t in tokens)
-    return list(dict.fromkeys(string for strings in found for string in strings))
+def _is_plain_write(change: Change) -> bool:
+    is_named = len(change.path) > 1 and not change.is_dataset and "*" not in "".join(change.path)
+    return (
+        is_named and change.touches_rows and (change.verb != "CREATE" or "REPLACE" in change.head)
+    )
 
 
-def _of_step(step: Segment, line: int, held: dict[str, list[Token]]) -> Iterator[Change]:
+class _Run:
+    """One pass over a script, in the order in which it runs."""
+
+    def __init__(self, procedures: Callable[[tuple[str, ...]], list[Procedure]]) -> None:
+        self.texts, self.history, self._procedures = Texts(), History(), procedures
+        self._followed: set[object] = set()
+
+    def changes(self, step: Segment, texts: Texts, line: int, depth: int = 0) -> Iterator[Change]:
+        texts.take_in(step)
+        if depth > _DEEPEST or not _outlasts(step, self.history):
+            return
+        if step.verb == "EXECUTE":
+            yield from self.executed(step, texts, line, depth)
+        elif step.verb == "CALL":
+            yield from self._called(step, texts, line, depth)
+        for change in _of_step(step, line):
+            is_bare = len(change.path) == 1 and not change.is_dataset
+            datasets = self.texts.held.get("@@dataset_id", []) if is_bare else []
+            for path in [(dataset, *change.path) for dataset in datasets] or [change.path]:
+                yield change._replace(path=tuple(part.replace(UNKNOWN, "*") for part in path))
+
+    def executed(self, step: Segment, texts: Texts, line: int, depth: int = 0) -> Iterator[Change]:
+        for text in texts.of(step.tokens[2 : find(step.tokens, 2, "INTO", "USING")]):
+            tokens = tokenize(text.removeprefix(UNKNOWN)) if self._is_new(text, line) else []
+            for inner in (each for span in split_script(tokens) for each in span.steps):
+                yield from self.changes(inner, texts, line, depth + 1)
+
+    def _called(self, step: Segment, texts: Texts, line: int, depth: int) -> Iterator[Change]:
+        given = [texts.of(each) for each in cut(step.tokens[step.after_target + 1 : -1], ",")]
+        if not self._is_new(_target(step), str(given), line):
+            return
+        for procedure in self._procedures(_target(step)):
+            own = Texts(dict(zip(procedure.parameters, given, strict=False)))
+            for inner in procedure.body:
+                yield from self.changes(inner, own, line, depth + 1)
+
+    def _is_new(self, *way: object) -> bool:
+        """A procedure or a text may run itself, and several times over."""
+        is_new = way not in self._followed and len(self._followed) < _MOST_FOLLOWED
+        self._followed.add(way)
+        return is_new
+
+
+def _outlasts(step: Segment, history: History) -> bool:
+    if step.verb == "SET" and _sets_default_dataset(step.tokens):
+        return True
+    return not (step.verb in TRANSACTIONS or history.changes_nothing(step))
+
+
+def _of_step(step: Segment, line: int) -> Iterator[Change]:
     if step.verb not in (*WRITING, *_GRANTING):
         yield Change(step.verb, (), line)
-        for token in _strings(step.tokens, held) if step.verb == "EXECUTE" else ():
-            for name in _WRITE_IN_STRING.findall(token.text):
-                yield Change(step.verb, tuple(name.replace("`", "").split(".")), line)
         return
     about = step
     on_a_table = key_at(step.tokens, len(step.head)) in _ON_A_TABLE
     if step.verb in _GRANTING or (on_a_table and step.verb in ("CREATE", "DROP", "ALTER")):
         about = Segment([], step.tokens[find(step.tokens, 0, "ON") :], step.in_block)
-    path = _path(about.tokens[len(about.head) : about.after_target])
+    path = _target(about)
     # An index or a policy alters its table, and does not create or drop it.
     verb = "ALTER" if about is not step and step.verb not in _GRANTING else step.verb
     yield Change(verb, path, line, "SCHEMA" in about.head, tuple(about.head))
@@ -104,6 +189,22 @@ def _procedures(step: Segment) -> list[Segment]:
 def _sets_default_dataset(tokens: list[Token]) -> bool:
     names = "".join(token.text for token in tokens[: find(tokens, 0, "=")]).lower()
     return "@" in names and "dataset_" in names
+
+
+def _parameters(tokens: list[Token]) -> list[str]:
+    """The names in `a STRING, INOUT b STRUCT<x INT64, y INT64>`."""
+    names, depth, is_next = [], 0, True
+    for token in tokens:
+        depth += (token.key in ("<", "(")) - (token.key in (">", ")"))
+        if is_next and token.key not in ("IN", "OUT", "INOUT"):
+            names.append(token.parts[0])
+            is_next = False
+        is_next |= token.key == "," and not depth
+    return names
+
+
+def _target(step: Segment) -> tuple[str, ...]:
+    return _path(step.tokens[len(step.head) : step.after_target])
 
 
 def _path(tokens: list[Token]) -> tuple[str, ...]:

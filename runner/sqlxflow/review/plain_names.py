@@ -1,19 +1,23 @@
 """Keeps a run under a suffix or a prefix from changing the project's tables of other names.
 
-`DELETE FROM d.events` is not renamed with the rest, so it would reach production's table. A
+`DELETE FROM d.events` is not renamed with the rest, so it would reach production's table. So would
+the same statement in a procedure that is called, or in SQL that the script puts together. A
 deferred run has the stricter rule of guard.py.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from fnmatch import filter as matching
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.compiler.manifest import Manifest, Overrides, Target
+from sqlxflow.compiler.manifest import Action, Manifest, Overrides, Target
 from sqlxflow.compiler.names import as_written
-from sqlxflow.facts.changes import Change
-from sqlxflow.facts.project import facts_of, target_of
+from sqlxflow.facts.changes import Change, Procedure, changes_on_running, procedures_of
+from sqlxflow.facts.project import Facts, facts_of, target_of
 from sqlxflow.review.guard import listed
 from sqlxflow.review.sides import renames
 
@@ -30,42 +34,101 @@ def refuse_plain_writes(manifest: Manifest, names: Collection[str], outcome: str
 
 
 def _objections(manifest: Manifest, names: Collection[str]) -> Iterator[str]:
-    config, facts = manifest.project_config, facts_of(manifest)
-    if not any(map(config.get, ("schemaSuffix", "tablePrefix", "databaseSuffix"))):
+    if not any(map(manifest.project_config.get, ("schemaSuffix", "tablePrefix", "databaseSuffix"))):
         return
-    built = [action for action in manifest.actions.values() if action.leaves_table]
-    own = {_key(manifest, action.target) for action in built}
-    suspects = [
-        (manifest.actions[name], change)
-        for name in names
-        if not manifest.actions[name].disabled
-        for change in facts.changes(name)
-        if _does_damage(change) and (change.is_dataset or _key_of(manifest, change) not in own)
-    ]
-    if not suspects:
-        return
-    theirs = {_key(manifest, as_written(manifest, action)) for action in built}
-    for other in _other_namings(manifest):
-        theirs |= {_key(other, a.target) for a in other.actions.values() if a.leaves_table}
+    namings = _Namings(manifest)
+    for action in (manifest.actions[name] for name in names):
+        for change in namings.changes(manifest, action):
+            where, name = f"{action.name} ({action.file}:{change.line})", ".".join(change.path)
+            if namings.reaches_production(change):
+                verb = "might" if "*" in name else "would"
+                yield f"{where} {verb} change {name}, which is not this run's own."
+            elif namings.redirects_production(action, change):
+                yield f"{where} would point production's routine {name} at this run's tables."
+
+
+class _Namings:
+    """The project's tables and procedures, under this run's names and under its others."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._built = [action for action in manifest.actions.values() if action.leaves_table]
+        self._own = {_key(manifest, action.target) for action in self._built}
+
+    def changes(self, manifest: Manifest, action: Action) -> Iterator[Change]:
+        if not action.disabled and facts_of(manifest).changes(action.name):
+            yield from (each for each in changes_on_running(action, self._called) if each.path)
+
+    def reaches_production(self, change: Change) -> bool:
+        name = _key_of(self._manifest, change)
+        # A bare name is a temporary table's. One that comes whole from data tells nothing.
+        if not _does_damage(change) or name in self._own or not _is_told(change):
+            return False
+        return bool(matching(self._theirs, f"{name}.*" if change.is_dataset else name))
+
+    def redirects_production(self, action: Action, change: Change) -> bool:
+        """Production's runs would go on calling a routine that now uses this run's tables."""
+        name = _key_of(self._manifest, change)
+        if "REPLACE" not in change.head or _ROUTINES.isdisjoint(change.head) or name in self._own:
+            return False
+        named = (_key(self._manifest, t) for t, _ in facts_of(self._manifest).of(action).named)
+        return not self._own.isdisjoint(named) and name in self._their_routines
+
+    def _called(self, path: tuple[str, ...]) -> list[Procedure]:
+        """Under a name that is not this run's own, production's version may be the stored one."""
+        name = _key(self._manifest, target_of(path, "")) if len(path) > 1 else ""
+        namings = [self._manifest] if name in self._own else [self._manifest, *self._others]
+        return [
+            found for each in namings for found in facts_of(each).kept(_procedures).get(name, ())
+        ]
+
+    @cached_property
+    def _others(self) -> list[Manifest]:
+        return list(_other_namings(self._manifest))
+
+    @cached_property
+    def _theirs(self) -> set[str]:
+        manifest = self._manifest
+        theirs = {_key(manifest, as_written(manifest, action)) for action in self._built}
+        for other in self._others:
+            theirs |= {_key(other, a.target) for a in other.actions.values() if a.leaves_table}
+        # What an operation replaces whole is the project's own, unlike a log that it adds to.
+        theirs |= {key for key, change in self._replaced if _does_damage(change)}
+        return theirs - self._own
+
+    @cached_property
+    def _their_routines(self) -> set[str]:
+        return {key for key, change in self._replaced if not _ROUTINES.isdisjoint(change.head)}
+
+    @cached_property
+    def _replaced(self) -> list[tuple[str, Change]]:
         # An environment's own suffix may be production's, whose operations must go on working.
         # And the command's other flags, such as a var, may have moved an operation's table too.
-        is_usual = other.overrides == Overrides(environment=other.overrides.environment)
-        if renames(manifest.overrides) and is_usual:
-            theirs |= _rebuilt_by_operations(other)
-    theirs -= own
-    for action, change in suspects:
-        name = _key_of(manifest, change)
-        if change.is_dataset:
-            reached = (key for key in theirs if key.startswith(f"{name}."))
-        elif len(change.path) == 1:
-            # A bare name is a temporary table's, unless the script sets a default dataset.
-            has_default = any(each.verb == "SET" for each in facts.changes(action.name))
-            reached = (key for key in theirs if has_default and key.endswith(f".{name}"))
-        else:
-            reached = (key for key in [name] if key in theirs)
-        if any(reached):
-            where = f"{action.name} ({action.file}:{change.line})"
-            yield f"{where} would change {'.'.join(change.path)}, which is not this run's own."
+        others = self._others if renames(self._manifest.overrides) else []
+        return [
+            (_key_of(other, change), change)
+            for other in others
+            if other.overrides == Overrides(environment=other.overrides.environment)
+            for action in other.actions.values()
+            for change in self.changes(other, action)
+            if "REPLACE" in change.head and len(change.path) > 1 and "*" not in change.path[-2]
+        ]
+
+
+def _procedures(facts: Facts, _: str) -> dict[str, list[Procedure]]:
+    found = defaultdict(list)
+    for name, action in facts.manifest.actions.items():
+        if any("PROCEDURE" in change.head for change in facts.changes(name)):
+            for each in (each for each in procedures_of(action) if len(each.path) > 1):
+                found[_key(facts.manifest, target_of(each.path, ""))].append(each)
+    return dict(found)
+
+
+def _is_told(change: Change) -> bool:
+    """Tell whether the script itself gives a table's dataset, or else its whole name."""
+    if change.is_dataset:
+        return bool(change.path[-1].strip("*"))
+    return len(change.path) > 1 and (bool(change.path[-2].strip("*")) or "*" not in change.path[-1])
 
 
 def _does_damage(change: Change) -> bool:
@@ -89,16 +152,6 @@ def _other_namings(manifest: Manifest) -> Iterator[Manifest]:
     ) not in others:
         others.append(plain)
     return (recompile(manifest, each, time.time()) for each in others if each != given)
-
-
-def _rebuilt_by_operations(manifest: Manifest) -> set[str]:
-    """What an operation replaces whole is the project's own, unlike a log that it adds to."""
-    return {
-        _key_of(manifest, change)
-        for name, action in manifest.actions.items()
-        for change in facts_of(manifest).changes(name)
-        if "REPLACE" in change.head and _does_damage(change) and not action.disabled
-    }
 
 
 def _key(manifest: Manifest, target: Target) -> str:

@@ -1,0 +1,89 @@
+"""A run under a suffix is kept from production's tables inside procedures and dynamic SQL too."""
+
+import pytest
+
+from sqlxflow.compiler.errors import SqlxflowError
+from sqlxflow.compiler.manifest import Action, Overrides, Sql, Statements, Target
+from sqlxflow.compiler.project import compile_project
+from sqlxflow.facts.changes import changes_of
+from sqlxflow.review.plain_names import refuse_plain_writes
+
+OUTPUT = "config { hasOutput: true } CREATE OR REPLACE PROCEDURE ${self()}"
+AROUND = {
+    "events": 'config { type: "table" } SELECT 1 AS id',
+    "prune": OUTPUT + '() BEGIN DELETE FROM ${ref("events")} WHERE TRUE; END',
+    "prune_plainly": OUTPUT + "() BEGIN IF TRUE THEN DELETE d.events WHERE TRUE; END IF; END",
+    "empty": OUTPUT + "(p STRUCT<a INT64, b INT64>, IN dataset STRING) BEGIN"
+    " EXECUTE IMMEDIATE FORMAT('TRUNCATE TABLE `%s.events`', dataset); END",
+    "again": OUTPUT + "(s STRING) BEGIN CALL ${self()}(s || 'a'); CALL ${self()}(s);"
+    " CALL ${ref('empty')}((1, 2), s); END",
+}
+TABLES = "FOR t IN (SELECT * FROM DATASET.INFORMATION_SCHEMA.TABLES WHERE table_name != 'd') DO "
+# Each is wrong with production's dataset, and right with the run's own.
+EITHER = [
+    "CALL DATASET.prune()",
+    "CALL `demo-project.DATASET.prune`()",
+    "EXECUTE IMMEDIATE CONCAT('CALL ', 'DATASET', '.prune()')",
+    "CALL ${ref('empty')}((1, 2), 'DATASET')",
+    "CALL ${ref('again')}('DATASET')",
+    "EXECUTE IMMEDIATE CONCAT('DELETE FROM ', 'DATASET', '.events WHERE id = ', CAST(1 AS STRING))",
+    "DECLARE s DEFAULT 'DATASET'; EXECUTE IMMEDIATE FORMAT('/* 9%% */ MERGE %s.%s', s, 'events')",
+    "DECLARE s STRING; SET s = 'UPDATE '; SET s = s || 'DATASET.events SET'; EXECUTE IMMEDIATE s",
+    "EXECUTE IMMEDIATE REPLACE('INSERT\\n{t} VALUES (1)', '{t}', 'DATASET.events')",
+    "EXECUTE IMMEDIATE 'DROP TABLE ' || ARRAY_TO_STRING(['DATASET', 'events'], '.')",
+    "EXECUTE IMMEDIATE 'DROP TABLE ' || IF(RAND() > 0, 'ops.log', 'DATASET.events')",
+    "EXECUTE IMMEDIATE 'DROP TABLE ' || CASE WHEN a THEN 'DATASET.events' ELSE 'ops.log' END",
+    "EXECUTE IMMEDIATE FORMAT('DROP SCHEMA %s CASCADE', 'DATASET')",
+    "EXECUTE IMMEDIATE (SELECT CONCAT('DROP TABLE DATASET.', MAX(name)) FROM ops.old)",
+    "EXECUTE IMMEDIATE 'CREATE OR REPLACE TABLE DATASET.daily_' || FORMAT_DATE('%Y', day)",
+    "SET @@dataset_id = 'DATASET'; EXECUTE IMMEDIATE 'DELETE FROM ' || 'events WHERE TRUE'",
+    TABLES + "EXECUTE IMMEDIATE FORMAT('DROP TABLE %s.%s', t.table_schema, t.table_name); END FOR",
+    "FOR t IN (SELECT 'd.events' AS source, 'DATASET.events' AS target) DO"
+    " EXECUTE IMMEDIATE FORMAT('INSERT %s SELECT * FROM %s', t.target, t.source); END FOR",
+    "CREATE OR REPLACE PROCEDURE DATASET.load() BEGIN INSERT ${ref('events')} VALUES (1); END",
+]
+WRONG = ["CALL ${ref('prune_plainly')}()", *(sql.replace("DATASET", "d") for sql in EITHER)]
+RIGHT = [
+    *(sql.replace("DATASET", "${schema()}") for sql in EITHER),
+    "CALL elsewhere.log_run('d.events')",
+    "EXECUTE IMMEDIATE FORMAT('CREATE TEMP TABLE %s AS SELECT * FROM d.events', 'events')",
+    "EXECUTE IMMEDIATE FORMAT('INSERT ops.log VALUES (%T)', 'x; DELETE FROM d.events')",
+    "CREATE OR REPLACE FUNCTION d.twice(n INT64) AS (n * 2)",
+]
+
+
+def test_only_what_reaches_production_is_refused(project):
+    files = AROUND | {f"op{n}": sql for n, sql in enumerate(WRONG + RIGHT)}
+    project.write({f"definitions/{name}.sqlx": sql for name, sql in files.items()})
+    manifest = compile_project(project.root, Overrides(schema_suffix="pr"))
+    assert not manifest.errors
+    names = {action.target.name: name for name, action in manifest.actions.items()}
+    wrong = [names.pop(f"op{n}") for n in range(len(WRONG))]
+    refuse_plain_writes(manifest, names.values(), "nothing was run")
+    with pytest.raises(SqlxflowError) as refusal:
+        refuse_plain_writes(manifest, wrong[:10], "nothing was run")
+    with pytest.raises(SqlxflowError) as another:
+        refuse_plain_writes(manifest, wrong[10:], "nothing was run")
+    said = f"{refusal.value} {another.value}"
+    assert [sql for name, sql in zip(wrong, WRONG, strict=True) if f"{name} " not in said] == []
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DECLARE s DEFAULT 'x'; "
+        + "SET s = REPLACE(s || s, 'x', s); " * 40
+        + "EXECUTE IMMEDIATE s",
+        "EXECUTE IMMEDIATE " + " || ".join(["IF(a, 'x', 'y')"] * 40),
+        "EXECUTE IMMEDIATE " + "(" * 2000 + "'x'" + ")" * 2000,
+        "DECLARE s DEFAULT 'EXECUTE IMMEDIATE s; EXECUTE IMMEDIATE s'; EXECUTE IMMEDIATE s",
+        *("EXECUTE IMMEDIATE " + rest for rest in ("", "FORMAT()", "CONCAT(", "'DELETE'", "'\"'")),
+    ],
+    ids=lambda sql: sql[:40],
+)
+def test_a_text_that_explodes_or_is_broken_stays_unknown(sql):
+    statements = Statements(operations=(Sql(sql, (1,)),))
+    action = Action(
+        target=Target("p", "d", "t"), kind="operations", file="t", statements=statements
+    )
+    assert [(change.verb, change.path) for change in changes_of(action)] == [("EXECUTE", ())]
