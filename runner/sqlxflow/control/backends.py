@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 LOCK_WAIT_SECONDS = 30
 POLL_SECONDS = 0.2
 _BARE_COMMAND = re.compile(r"`sqlxflow (publish|run|status)`")
-# Here the summary tells what the handlers log.
+# The run's summary already says what the handlers log, so their log goes nowhere.
 logger.addHandler(logging.NullHandler())
 
 
@@ -268,7 +268,7 @@ class InProcessBackend(Backend):
                 from sqlxflow.review.marks import Labeller
 
                 after_job = self.enter_context(closing(Labeller(self.warehouse))).after_job
-            # No function's time limit applies here, and a continuation would let in a job too many.
+            # A handler waits for its job here. If it left early, more than --jobs jobs would run.
             context = Context(
                 self.state,
                 self._queue,

@@ -15,7 +15,7 @@ from sqlxflow.compiler.settings import Selection
 from sqlxflow.control import older_code
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import build, compiled_as, overrides_of, warnings_of
-from sqlxflow.control.clearance import clear
+from sqlxflow.control.clearance import approve_build
 from sqlxflow.control.options import Compiling, Picks, RunPicks
 from sqlxflow.control.wording import counted
 from sqlxflow.messages import Start
@@ -53,7 +53,7 @@ class Choice:
 
     def start(self, backend: Backend, run_id: str) -> Start:
         """Return the message that starts the run, once all that it needs is in place."""
-        clear(backend, self.manifest, self.reasons)
+        approve_build(backend, self.manifest, self.reasons)
         picked = asdict(self.selection)
         picked["skip_unchanged"] = self.skip_unchanged
         picked |= {"as_of": self.as_of.isoformat()} if self.as_of else {}

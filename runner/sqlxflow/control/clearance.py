@@ -13,7 +13,7 @@ from sqlxflow.review.plain_names import refuse_plain_writes
 from sqlxflow.selection import some_of
 
 
-def clear(backend: Backend, manifest: Manifest, names: Collection[str]) -> None:
+def approve_build(backend: Backend, manifest: Manifest, names: Collection[str]) -> None:
     """Refuse to build these actions here, or else say where they are built."""
     place = backend.place
     require_backend(place)
@@ -21,7 +21,7 @@ def clear(backend: Backend, manifest: Manifest, names: Collection[str]) -> None:
         refuse_plain_writes(manifest, names, "nothing was run")
     if place.on == "bigquery" and not (isinstance(place, Workplace) and place.bypass_runner):
         _refuse_runners_tables(backend, manifest, names)
-    # An environment with a runner has been told already.
+    # For an environment with a runner, `open_backend` has already said where this acts.
     if not (backend.has_announced or environment_of(place).cloud):
         backend.listener.note(f"Building {_where(backend, manifest)}.")
     backend.has_announced = True

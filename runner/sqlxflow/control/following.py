@@ -207,7 +207,7 @@ def watch(
             if not driving:
                 threading.Event().wait(pause)
                 continue
-            # Another process can only log its cancel.
+            # A `cancel` in another process only writes to the run's log, so we stop the jobs.
             if progress.log.cancelled and stopped_at != progress.log.next_position:
                 stopped_at = progress.log.next_position
                 backend.cancel(graph.run.id)

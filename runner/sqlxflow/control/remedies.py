@@ -78,7 +78,7 @@ def advise(backend: Backend, view: RunView) -> Advice:
         view = backend.view(graph)
         advice.cautions.append(f"Run {view.run} took over what was left ({view.status}).")
     if graph.run.fills:
-        # Newer runs have had its tables, so a retry would need force, and that is not checked.
+        # Newer runs have written its tables since, so a retry would need --force.
         advice.cautions.append(
             "It needs no retry. Its gaps are tried again before the next run of "
             f"{graph.run.workflow}, or else listed by `{backend.command('status')}`."

@@ -75,7 +75,7 @@ class Comparing:
             seeds |= dict.fromkeys(_between(self.sides, seeds), "lies between two changed actions")
         self.picked = replace(picked, actions=tuple(seeds), tags=())
         if not seeds:
-            # For its errors alone: no names would mean the whole project.
+            # Selecting no names would select the whole project. A wrong --exclude still raises.
             selection.excluded(manifest, picked.exclude)
             return {}
         chosen = selection.select(manifest, self.picked)

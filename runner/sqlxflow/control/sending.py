@@ -13,7 +13,7 @@ from sqlxflow.control import interrupts, older_code
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import build, loading, seconds_of, warnings_of
 from sqlxflow.control.choosing import choose, warn
-from sqlxflow.control.clearance import clear
+from sqlxflow.control.clearance import approve_build
 from sqlxflow.control.following import drain, follow, watch
 from sqlxflow.control.options import Compiling, Picks, Running
 from sqlxflow.control.places import require_backend
@@ -88,12 +88,12 @@ def deliver(backend: Backend, message: Message | bytes) -> list[RunView]:
         release_folder(backend)
     backend.take_over()
     if builds or isinstance(message, Sweep):
-        _clear(backend, message)
+        _approve_build(backend, message)
     return carry_out(backend, message)
 
 
-def _clear(backend: Backend, message: Message | bytes) -> None:
-    """A deployed runner's release was looked at as it was published."""
+def _approve_build(backend: Backend, message: Message | bytes) -> None:
+    """Approve all that a message may build. In the cloud, `publish` has done so for the release."""
     manifests, code = backend.state.manifests, backend.manifest
     if backend.place.on == "cloud":
         return
@@ -105,11 +105,11 @@ def _clear(backend: Backend, message: Message | bytes) -> None:
             if code and not first.deferred and code.overrides != first.overrides:
                 code = build(backend.place, Compiling(), first.overrides)
             code = first if first.deferred else code or first
-            clear(backend, code, code.actions.keys() & graph.actions)
+            approve_build(backend, code, code.actions.keys() & graph.actions)
     elif code := code or manifests.find_release():
         if isinstance(message, Start) and message.manifest:
             code = manifests.load(message.manifest)
-        clear(backend, code, _reach(code, message))
+        approve_build(backend, code, _reach(code, message))
 
 
 def _reach(manifest: Manifest, message: Message | bytes) -> set[str]:
@@ -151,7 +151,7 @@ def retry(backend: Backend, message: Retry, replans: bool = False) -> list[RunVi
     if found is None:
         say(f"Today's code builds nothing that run {run_id} left unfinished.")
         return []
-    _clear(backend, found)
+    _approve_build(backend, found)
     if isinstance(found, Start):
         backend.manifest = backend.state.manifests.load(found.manifest)
         say(f"Today's graph differs, so a new run takes over what run {run_id} left.")

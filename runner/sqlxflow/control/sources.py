@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sqlxflow.sources.pull import Pulled
     from sqlxflow.sources.samples import Sampling
 
-# Up to this many, each failure is worth showing too: it has the line, and may name a misspelling.
+# Up to this many failures are also shown one by one, with their lines and spelling hints.
 FEW = 3
 
 
@@ -45,7 +45,7 @@ def missing_sources(backend: Backend, view: RunView) -> Missing:
         if source.readers.isdisjoint(unfinished) or data.find(source.target):
             continue
         stopped = {name for name, error in errors.items() if not_found(source.target) in error}
-        # Those of blocked actions count too, or the next run would only fail further on.
+        # List the sources of blocked actions too, or the next run would fail on those.
         if stopped or source.readers.isdisjoint(served):
             targets.append(source.target)
             failed |= stopped

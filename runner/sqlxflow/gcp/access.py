@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import google.auth
 import requests
@@ -139,6 +140,15 @@ def _minting_may_pass(error: auth.RefreshError) -> bool:
         return True
     except (LookupError, TypeError):
         return False
+
+
+def paged(get: Callable[[dict[str, str]], dict[str, Any]], key: str) -> Iterator[Any]:
+    """Yield a listing's items. `get` makes one call, with these parameters added to its own."""
+    page = get({})
+    yield from page.get(key) or ()
+    while token := page.get("nextPageToken") or page.get("pageToken"):
+        page = get({"pageToken": token})
+        yield from page.get(key) or ()
 
 
 RETRY = Retry(is_transient, initial=0.1, maximum=5.0, timeout=RETRY_SECONDS)

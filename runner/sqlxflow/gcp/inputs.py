@@ -11,7 +11,7 @@ from functools import partial
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.project import read_by
-from sqlxflow.gcp.policies import Listing, Policies, Trial
+from sqlxflow.gcp.policies import DryRun, Listing, Policies
 from sqlxflow.metadata import Hidden, Reading, Table
 from sqlxflow.ports import PermanentError
 
@@ -20,7 +20,7 @@ PARALLEL_CALLS = 32
 TAGS_KEPT_SECONDS = 60
 
 
-class Inputs:
+class HiddenInputs:
     def __init__(
         self,
         policies: Policies,
@@ -35,7 +35,7 @@ class Inputs:
         submit, policies = self._pool.submit, self._policies
         # A wildcard is refused outright over a table with row access policies or masked columns.
         named = [t for t in dict.fromkeys((*reading.tables, *reading.others)) if "*" not in t.name]
-        trials: dict[Target | None, Future[Trial]] = {
+        trials: dict[Target | None, Future[DryRun]] = {
             target: submit(policies.trial, f"SELECT * FROM {target.sql}")
             for target in reading.others
             if target in named and target not in reading.stored
@@ -54,7 +54,7 @@ class Inputs:
         return wait
 
     def _hidden(
-        self, reading: Reading, trials: dict[Target | None, Trial], listings: dict[Target, Listing]
+        self, reading: Reading, trials: dict[Target | None, DryRun], listings: dict[Target, Listing]
     ) -> Iterator[Hidden]:
         whole = trials.get(None)
         flagged = [trial for trial in trials.values() if trial.filtered or trial.masked]
@@ -93,7 +93,7 @@ class Inputs:
         self,
         found: dict[Target, Table | None],
         reading: Reading,
-        whole: Trial | None,
+        whole: DryRun | None,
         named: Iterable[Target],
     ) -> Iterator[Hidden]:
         # The query's own dry run knows best which columns it reads.

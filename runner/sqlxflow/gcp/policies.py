@@ -7,7 +7,7 @@ masked without a word, that method is refused.
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from google.api_core.exceptions import Forbidden
@@ -16,7 +16,7 @@ from google.cloud.bigquery import QueryJob
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.gcp import jobs, tables
-from sqlxflow.gcp.access import wording
+from sqlxflow.gcp.access import paged, wording
 from sqlxflow.metadata import Access, RowPolicy, Table
 from sqlxflow.ports import PermanentError
 from sqlxflow.script.partitions import unfiltered
@@ -29,7 +29,7 @@ _OF_ROWS = re.compile(r"\brow.(access|level)", re.IGNORECASE)
 _TRUE = re.compile(r"[\s(]*true[\s)]*", re.IGNORECASE)
 
 
-class Trial(NamedTuple):
+class DryRun(NamedTuple):
     """What a dry run says of the policies that a query meets."""
 
     error: str = ""
@@ -107,17 +107,17 @@ class Policies:
             return "refused for its rows" if _OF_ROWS.search(wording(refusal)) else "refused"
         return "allowed"
 
-    def read(self, target: Target, table: Table, column: str = "") -> Trial:
+    def read(self, target: Target, table: Table, column: str = "") -> DryRun:
         """Dry-run a query of one column, or of none."""
         where = unfiltered(table)
         return self.trial(f"SELECT {quoted(column) if column else 1} FROM {target.sql}{where}")
 
-    def trial(self, sql: str) -> Trial:
+    def trial(self, sql: str) -> DryRun:
         try:
             job = self._dry_run(sql)
         except PermanentError as error:
-            return Trial(error=str(error))
-        return Trial(
+            return DryRun(error=str(error))
+        return DryRun(
             filtered=jobs.under_row_policies(job),
             masked=bool(jobs.field(job, "statistics.dataMaskingStatistics.dataMaskingApplied")),
             tables=jobs.tables_read(job),
@@ -126,19 +126,14 @@ class Policies:
     def _listed(self, target: Target, with_grantees: bool) -> tuple[RowPolicy, ...] | None:
         """Return None if the account may not list them."""
         path, found = f"{self._path(target)}/rowAccessPolicies", []
-        page: dict[str, str] = {}
-        while True:
-            try:
-                reply = self._call("GET", path, query_params=page)
-            except PermanentError:
-                return None
-            for each in reply.get("rowAccessPolicies", ()):
+        with suppress(PermanentError):
+            get = partial(self._call, "GET", path)
+            for each in paged(lambda page: get(query_params=page), "rowAccessPolicies"):
                 name = each.get("rowAccessPolicyReference", {}).get("policyId", "")
                 grantees = self._grantees(f"{path}/{name}") if with_grantees else None
                 found.append(RowPolicy(name, each.get("filterPredicate", ""), grantees))
-            if not (token := reply.get("nextPageToken")):
-                return tuple(found)
-            page = {"pageToken": token}
+            return tuple(found)
+        return None
 
     def _grantees(self, path: str) -> tuple[str, ...] | None:
         with suppress(PermanentError):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
@@ -13,8 +14,8 @@ from google.cloud import bigquery
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.gcp import jobs, tables
-from sqlxflow.gcp.access import RETRY, calling, credentials
-from sqlxflow.gcp.warehouse import DEFAULT_LOCATION, BigQueryWarehouse
+from sqlxflow.gcp.access import RETRY, calling, credentials, paged
+from sqlxflow.gcp.warehouse import BigQueryWarehouse
 from sqlxflow.metadata import Column
 from sqlxflow.ports import JobOptions, PermanentError
 from sqlxflow.sources.origin import CredentialsError, Original, Row
@@ -24,12 +25,6 @@ PAGE_SECONDS = 60.0
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # The default is a float of seconds, which loses microseconds.
 _EXACT = {"formatOptions.useInt64Timestamp": "true"}
-
-
-class _Jobs(BigQueryWarehouse):
-    def finished(self, sql: str, options: JobOptions) -> str:
-        """Run a query to its end, and return its job's id."""
-        return str(self._run(sql, options).job_id)
 
 
 class BigQueryOrigin:
@@ -70,32 +65,17 @@ class BigQueryOrigin:
         return [_row(row, columns) for row in self._pages(f"{path}/data", "rows", parameters, most)]
 
     def tables_read(self, sql: str, location: str) -> list[Target]:
-        config = bigquery.QueryJobConfig(dry_run=True, use_query_cache=False)
-        with _calling():
-            job = self._client.query(
-                sql,
-                config,
-                location=location or None,
-                retry=RETRY,
-                timeout=PAGE_SECONDS,
-                job_retry=None,
-            )
-        return list(jobs.tables_read(job))
+        return list(jobs.tables_read(BigQueryWarehouse(self._project, location).dry_run(sql)))
 
     def select(
         self, sql: str, columns: Sequence[Column], location: str, max_bytes_billed: int
     ) -> tuple[list[Row], int | None]:
         options = JobOptions(max_bytes_billed=max_bytes_billed)
-        job, where = (
-            _Jobs(self._project, location).finished(sql, options),
-            location or DEFAULT_LOCATION,
-        )
-        project = f"/projects/{self._client.project}"
-        rows = self._pages(f"{project}/queries/{job}", "rows", _EXACT | {"location": where})
-        statistics = self._get(f"{project}/jobs/{job}", {"location": where})["statistics"]
-        billed = int(statistics.get("query", {}).get("totalBytesBilled", 0))
-        withheld = statistics.get("rowLevelSecurityStatistics", {}).get("rowLevelSecurityApplied")
-        return [_row(row, columns) for row in rows], billed or (None if withheld else 0)
+        job, outcome = BigQueryWarehouse(self._project, location).run(sql, options)
+        path = f"/projects/{self._client.project}/queries/{job.id}"
+        rows = self._pages(path, "rows", _EXACT | {"location": job.location})
+        billed = None if outcome.bytes_withheld else outcome.bytes_billed
+        return [_row(row, columns) for row in rows], billed
 
     def _path(self, target: Target, table: str = "") -> str:
         parts = (target.database or self._project, "datasets", target.schema, "tables", table)
@@ -111,15 +91,9 @@ class BigQueryOrigin:
     def _pages(
         self, path: str, key: str, parameters: dict[str, Any], most: int | None = None
     ) -> list[Any]:
-        items: list[Any] = []
-        while most is None or len(items) < most:
-            limit = {} if most is None else {"maxResults": most - len(items)}
-            page = self._get(path, parameters | limit)
-            items += page.get(key) or ()
-            if not (token := page.get("pageToken") or page.get("nextPageToken")):
-                break
-            parameters = parameters | {"pageToken": token}
-        return items[:most]
+        limit = {} if most is None else {"maxResults": most}
+        items = paged(lambda page: self._get(path, parameters | limit | page), key)
+        return list(islice(items, most))
 
 
 @contextmanager

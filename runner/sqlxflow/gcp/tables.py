@@ -11,7 +11,7 @@ from sqlxflow.metadata import Column, Grant, Member, MetadataPatch, Partitioning
 Resource = dict[str, Any]
 
 # What protects a field, besides its policy tags.
-GOVERNING = ("dataPolicies", "dataPolicyList", "dataGovernanceTagsInfo")
+_GOVERNING = ("dataPolicies", "dataPolicyList", "dataGovernanceTagsInfo")
 _DAY_MS = 86_400_000
 _USUAL_REFRESH_MS = 30 * 60_000
 _SQL_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL", "RECORD": "STRUCT"}
@@ -85,7 +85,7 @@ def read_columns(fields: Iterable[Resource]) -> tuple[Column, ...]:
             fields=read_columns(field.get("fields", ())),
             description=field.get("description") or "",
             policy_tags=tuple(field.get("policyTags", {}).get("names", ())),
-            governed=any(_is_set(field.get(key)) for key in GOVERNING),
+            governed=any(_is_set(field.get(key)) for key in _GOVERNING),
         )
         for field in fields
     )

@@ -4,7 +4,7 @@
 rows although it has not moved, the version has a doubt.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.gcp.access import REQUEST_SECONDS, RETRY, calling
-from sqlxflow.gcp.tables import GOVERNING, Resource
+from sqlxflow.gcp.tables import Resource, read_table
 from sqlxflow.ports import Lookup, PermanentError, TransientError, Version
 
 # BigQuery allows a user 100 calls of one method each second.
@@ -72,7 +72,7 @@ class Versions:
     def _doubt_of_reading(self, lookup: Lookup, resource: Resource) -> str:
         if lookup.role == "output":
             return ""
-        if _is_protected(resource.get("schema", {}).get("fields", ())):
+        if any(column.is_protected for column in read_table(resource).columns):
             return "has columns that a policy may mask"
         if not self._is_native(self._dataset(lookup.target)):
             return "lies in a linked or external dataset"
@@ -143,15 +143,6 @@ def read_routine_version(routine: Resource) -> Version:
         changed_at=int(routine.get("lastModifiedTime", 0)) / 1000,
         definition=body if is_sql else "",
         doubt="" if is_sql or is_pure else "is not written in SQL",
-    )
-
-
-def _is_protected(fields: Iterable[Resource]) -> bool:
-    return any(
-        field.get("policyTags", {}).get("names")
-        or any(map(field.get, GOVERNING))
-        or _is_protected(field.get("fields", ()))
-        for field in fields
     )
 
 

@@ -26,10 +26,11 @@ from sqlxflow.gcp.access import (
     calling,
     credentials,
     impersonated,
+    paged,
     reason,
     wording,
 )
-from sqlxflow.gcp.inputs import Inputs
+from sqlxflow.gcp.inputs import HiddenInputs
 from sqlxflow.gcp.policies import Policies
 from sqlxflow.gcp.versions import Versions
 from sqlxflow.googlesql.lexer import tokenize
@@ -75,8 +76,8 @@ class BigQueryWarehouse:
         self._creating_dataset = threading.Lock()
         # What the insert answered, which saves the first `wait` a call.
         self._submitted: dict[JobRef, QueryJob] = {}
-        self.policies = Policies(self._path, self._call, self._dry_run, self.describe, self.query)
-        self._inputs = Inputs(self.policies, self.describe, self.shards)
+        self.policies = Policies(self._path, self._call, self.dry_run, self.describe, self.query)
+        self._inputs = HiddenInputs(self.policies, self.describe, self.shards)
         self._versions = Versions(
             self.client, self._dataset, self._get_table, self.policies.has_row_policies
         )
@@ -128,13 +129,13 @@ class BigQueryWarehouse:
     ) -> tuple[Column, ...]:
         # A dry run gives no columns for a script, and fails on its temporary tables.
         if any(token.key == ";" for token in tokenize(sql)):
-            schema = (self._rows(run(sql)) if run else self._run(sql, options)).schema
+            schema = self._rows(run(sql) if run else self.run(sql, options)[0]).schema
         else:
-            schema = self._dry_run(sql).schema
+            schema = self.dry_run(sql).schema
         return tables.read_columns(field.to_api_repr() for field in schema or ())
 
     def estimate(self, sql: str) -> int | None:
-        job = self._dry_run(sql)
+        job = self.dry_run(sql)
         return job.total_bytes_processed or (None if jobs.under_row_policies(job) else 0)
 
     def ensure_dataset(self, target: Target, location: str) -> None:
@@ -222,20 +223,16 @@ class BigQueryWarehouse:
 
     def unfinished_jobs(self, project: str) -> set[str]:
         # The client's own listing takes one state, and brings each job's whole script.
-        asked = [("stateFilter", "pending"), ("stateFilter", "running"), ("projection", "minimal")]
-        asked += [
-            ("maxResults", "1000"),
-            ("fields", "jobs(jobReference/jobId,state),nextPageToken"),
-        ]
+        asked = {
+            "stateFilter": ["pending", "running"],
+            "projection": "minimal",
+            "maxResults": 1000,
+            "fields": "jobs(jobReference/jobId,state),nextPageToken",
+        }
         path = f"/projects/{quote(project, safe=':')}/jobs"
-        found, following = set[str](), list[tuple[str, str]]()
-        while True:
-            page = self._call("GET", path, query_params=[*asked, *following])
-            listed = (job for job in page.get("jobs", ()) if job.get("state") != "DONE")
-            found.update(job.get("jobReference", {}).get("jobId", "") for job in listed)
-            if not page.get("nextPageToken"):
-                return found
-            following = [("pageToken", page["nextPageToken"])]
+        listed = paged(lambda page: self._call("GET", path, query_params=asked | page), "jobs")
+        running = (job for job in listed if job.get("state") != "DONE")
+        return {job.get("jobReference", {}).get("jobId", "") for job in running}
 
     def cancel(self, job: JobRef) -> None:
         self._submitted.pop(job, None)
@@ -245,7 +242,7 @@ class BigQueryWarehouse:
             )
 
     def query(self, sql: str, options: JobOptions | None = None) -> list[dict[str, Any]]:
-        rows = self._run(sql, options)
+        rows = self._rows(self.run(sql, options)[0])
         with _calling():
             return [dict(row.items()) for row in rows]
 
@@ -330,7 +327,7 @@ class BigQueryWarehouse:
                 raise
             return None
 
-    def _dry_run(self, sql: str) -> QueryJob:
+    def dry_run(self, sql: str) -> QueryJob:
         config = QueryJobConfig(dry_run=True, use_query_cache=False)
         with _calling():
             try:
@@ -340,7 +337,7 @@ class BigQueryWarehouse:
             except jobs.ODD_REPLY as error:
                 raise TransientError("BigQuery's reply to a dry run is odd.") from error
 
-    def _run(self, sql: str, options: JobOptions | None = None) -> bigquery.table.RowIterator:
+    def run(self, sql: str, options: JobOptions | None = None) -> tuple[JobRef, JobOutcome]:
         """Run a script to its end. Its id is not the runner's, so its writes count as arrivals."""
         job = JobRef(f"query_{uuid.uuid4().hex}", self._project, self._location)
         try:
@@ -354,7 +351,7 @@ class BigQueryWarehouse:
             raise TransientError(outcome.error)
         if outcome.error:
             raise PermanentError(outcome.error, outcome.error_line)
-        return self._rows(job)
+        return job, outcome
 
     def _rows(self, job: JobRef) -> bigquery.table.RowIterator:
         with _calling():

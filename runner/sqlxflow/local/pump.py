@@ -70,6 +70,10 @@ class Pump:
         return handle(self._context, topic, delivery)
 
     def _sweep(self, sweep: Sweep) -> bool:
+        """Publish a sweep, unless the last one led to no attempt.
+
+        Raises if two in a row led to the same rejected attempts, which would go on for ever.
+        """
         handled, self._since_sweep, self._room = self._since_sweep, {}, self._jobs
         if not handled and self._before_sweep is not None:
             self._before_sweep = None

@@ -28,7 +28,7 @@ class _Part(Struct, frozen=True, rename="camel"):
     pass
 
 
-class Target(_Part, frozen=True):
+class TargetName(_Part, frozen=True):
     name: str
     schema: str = ""
     database: str = ""
@@ -46,7 +46,7 @@ class Compilation(_Part, frozen=True):
     vars: dict[str, str] = {}
 
 
-class Release(_Part, frozen=True):
+class ReleaseConfig(_Part, frozen=True):
     name: str
     git_commitish: str = ""
     code_compilation_config: Compilation = Compilation()
@@ -56,7 +56,7 @@ class Release(_Part, frozen=True):
 
 
 class Invocation(_Part, frozen=True):
-    included_targets: tuple[Target, ...] = ()
+    included_targets: tuple[TargetName, ...] = ()
     included_tags: tuple[str, ...] = ()
     transitive_dependencies_included: bool = False
     transitive_dependents_included: bool = False
@@ -66,7 +66,7 @@ class Invocation(_Part, frozen=True):
 
 
 class TableUpdate(_Part, frozen=True):
-    table: Target
+    table: TargetName
 
 
 class Trigger(_Part, frozen=True):
@@ -78,7 +78,7 @@ class Triggers(_Part, frozen=True):
     workflow_triggers: tuple[Trigger, ...] = ()
 
 
-class Workflow(_Part, frozen=True):
+class WorkflowConfig(_Part, frozen=True):
     name: str
     release_config: str
     invocation_config: Invocation = Invocation()
@@ -97,8 +97,8 @@ class Repository(_Part, frozen=True):
 class Listings:
     """One repository's configurations, each under the last part of its name."""
 
-    releases: dict[str, Release] = field(default_factory=dict)
-    workflows: dict[str, Workflow] = field(default_factory=dict)
+    releases: dict[str, ReleaseConfig] = field(default_factory=dict)
+    workflows: dict[str, WorkflowConfig] = field(default_factory=dict)
     # The account of a workflow that names none.
     default_account: str = ""
     notes: list[str] = field(default_factory=list)
@@ -173,22 +173,26 @@ def _resources(path: Path, document: Any) -> list[Any]:
     raise SqlxflowError(f"{path} is not a listing of releaseConfigs or workflowConfigs.")
 
 
-def _resource(path: Path, given: dict[str, Any]) -> tuple[str, Release | Workflow | Repository]:
+def _resource(
+    path: Path, given: dict[str, Any]
+) -> tuple[str, ReleaseConfig | WorkflowConfig | Repository]:
     """Return it with its repository, less the project, which may be an id or a number."""
     name = given["name"]
     if not (found := _NAME.fullmatch(str(name))):
         raise SqlxflowError(
             f'{path}: "{name}" is not the full name of a release or workflow configuration.'
         )
-    kind: Any = {"release": Release, "workflow": Workflow}.get(found[2], Repository)
+    kind: Any = {"release": ReleaseConfig, "workflow": WorkflowConfig}.get(found[2], Repository)
     try:
         return found[1], msgspec.convert(given, kind)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise SqlxflowError(f'{path}: "{short_name(name)}" is malformed: {error}.') from None
 
 
-def _add(listings: Listings, resource: Release | Workflow, given: Any, alone: bool) -> None:
-    name, kind = short_name(resource.name), type(resource).__name__
+def _add(
+    listings: Listings, resource: ReleaseConfig | WorkflowConfig, given: Any, alone: bool
+) -> None:
+    name, kind = short_name(resource.name), type(resource).__name__.removesuffix("Config")
     known: dict[str, Any] = listings.releases if kind == "Release" else listings.workflows
     if name not in known:
         known[name] = resource

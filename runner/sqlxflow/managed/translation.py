@@ -12,16 +12,16 @@ from sqlxflow.compiler.sources import Snapshot
 from sqlxflow.managed.listings import (
     Compilation,
     Listings,
-    Release,
-    Target,
-    Workflow,
+    ReleaseConfig,
+    TargetName,
+    WorkflowConfig,
     short_name,
 )
 
 Entry = dict[str, Any]
 
 
-class Translation(NamedTuple):
+class Imported(NamedTuple):
     settings: Entry
     # What does not carry over, each on one line.
     notes: list[str]
@@ -32,7 +32,7 @@ class Translation(NamedTuple):
         return (comments and f"# Not carried over:\n{comments}\n") + _as_yaml(self.settings)
 
 
-def translate(listings: Listings) -> Translation:
+def translate(listings: Listings) -> Imported:
     translator = _Translator(listings)
     settings = translator.settings()
     # A line break in a name would end its comment, and the rest would be read as settings.
@@ -40,7 +40,7 @@ def translate(listings: Listings) -> Translation:
         "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in note)
         for note in translator.notes
     ]
-    return Translation(settings, notes)
+    return Imported(settings, notes)
 
 
 class _Translator:
@@ -64,7 +64,7 @@ class _Translator:
             )
         return _set_only({"workflows": workflows, "environments": self.environments})
 
-    def _environment(self, name: str, release: Release) -> Entry:
+    def _environment(self, name: str, release: ReleaseConfig) -> Entry:
         config, say = release.code_compilation_config, f'Release "{name}":'
         publish = shlex.join(["sqlxflow", "publish", "--on", "cloud", "--env", name])
         source = f'"{release.git_commitish}"' if release.git_commitish else "its commit"
@@ -93,7 +93,7 @@ class _Translator:
             }
         )
 
-    def _workflow(self, name: str, workflow: Workflow) -> Entry:
+    def _workflow(self, name: str, workflow: WorkflowConfig) -> Entry:
         given, release = workflow.invocation_config, short_name(workflow.release_config)
         known = self.listings.releases.get(release)
         if known is None:
@@ -120,7 +120,7 @@ class _Translator:
         account = given.service_account or self.listings.default_account
         return _set_only(entry) | self._accepted(name, {"service_account": short_name(account)})
 
-    def _schedule(self, name: str, workflow: Workflow) -> Entry:
+    def _schedule(self, name: str, workflow: WorkflowConfig) -> Entry:
         """Put the schedule where only the workflow's own release will follow it."""
         if not (cron := workflow.cron_schedule):
             return {}
@@ -137,7 +137,7 @@ class _Translator:
                 self._note(name, f'{why}, so its schedule "{cron}" is left out.')
         return entry
 
-    def _triggers(self, name: str, workflow: Workflow) -> Entry:
+    def _triggers(self, name: str, workflow: WorkflowConfig) -> Entry:
         config = workflow.workflow_trigger_config
         tables = [_whole(each.table_update_trigger.table) for each in config.workflow_triggers]
         if not tables:
@@ -173,12 +173,12 @@ class _Translator:
         self.notes.append(f'Workflow "{workflow}": {text}')
 
 
-def _action(target: Target, config: Compilation) -> str:
+def _action(target: TargetName, config: Compilation) -> str:
     """A target may name the project of workflow_settings.yaml, where a release has another."""
-    return _whole(Target(target.name, target.schema) if config.default_database else target)
+    return _whole(TargetName(target.name, target.schema) if config.default_database else target)
 
 
-def _whole(target: Target) -> str:
+def _whole(target: TargetName) -> str:
     return ".".join(filter(None, (target.database, target.schema, target.name)))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sqlxflow.control import interrupts
-from sqlxflow.control.backfill.running import Backfill, Turn
+from sqlxflow.control.backfill.running import Backfill, BackfillRun
 from sqlxflow.ports import PermanentError
 from sqlxflow.script import prepare
 from sqlxflow.script.clock import at_moment
@@ -45,7 +45,7 @@ def estimates(backfill: Backfill, with_bytes: bool) -> Iterator[Estimate]:
         )
 
 
-def _bytes(backfill: Backfill, name: str, turns: list[Turn]) -> int | None:
+def _bytes(backfill: Backfill, name: str, turns: list[BackfillRun]) -> int | None:
     code, total = backfill.plan.code, 0
     for turn in turns:
         interrupts.check()

@@ -29,8 +29,8 @@ class Standing(NamedTuple):
     is_outdated: bool = False
 
 
-class Progress:
-    """Of one pass."""
+class Checkpoints:
+    """Saves how many windows of one pass are done, and reads that back to resume."""
 
     def __init__(self, state: State, plan: Plan, part: Pass) -> None:
         self._state, self._plan, self._part = state, plan, part
@@ -107,5 +107,5 @@ class Progress:
 
 
 def _mark(step: Step) -> str:
-    """Windows go by their ends, since the first may start elsewhere once it has been loaded."""
+    """Name a window by its end: the start of the first may move once its rows are loaded."""
     return step.days.end.isoformat() if step.days and step.days.end else _ALL

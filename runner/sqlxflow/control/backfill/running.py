@@ -13,13 +13,13 @@ from sqlxflow.control import interrupts, older_code
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.backfill.code import DATE_VARS, Code
 from sqlxflow.control.backfill.passes import Pass, Plan
-from sqlxflow.control.backfill.progress import Progress, Standing
+from sqlxflow.control.backfill.progress import Checkpoints, Standing
 from sqlxflow.control.backfill.request import Request
 from sqlxflow.control.backfill.tables import Planned
 from sqlxflow.control.backfill.windows import Step
 from sqlxflow.control.building import overrides_of
 from sqlxflow.control.choosing import Choice, choose, warn
-from sqlxflow.control.clearance import clear
+from sqlxflow.control.clearance import approve_build
 from sqlxflow.control.options import Compiling, Picks
 from sqlxflow.control.sending import carry_out, release_folder
 from sqlxflow.days import Days
@@ -28,7 +28,7 @@ from sqlxflow.messages import Message, Retry, Start
 from sqlxflow.scheduler.triggers.requests import BACKFILL
 
 
-class Turn(NamedTuple):
+class BackfillRun(NamedTuple):
     """One run of a backfill."""
 
     part: Pass
@@ -61,10 +61,10 @@ class Backfill:
         code = Code(manifest, datetime.now(UTC))
         self.plan = plan = Plan(code, request, backend.warehouse, choice.reasons, excluded)
         plan.check()
-        self._progress: list[tuple[Pass, Progress, Standing]] = []
+        self._progress: list[tuple[Pass, Checkpoints, Standing]] = []
         has_work = False
         for part in plan.passes():
-            progress = Progress(backend.state, plan, part)
+            progress = Checkpoints(backend.state, plan, part)
             standing = progress.standing(has_work)
             has_work = has_work or standing.finished < len(part.steps)
             self._progress.append((part, progress, standing))
@@ -76,7 +76,7 @@ class Backfill:
     def is_outdated(self) -> bool:
         return any(standing.is_outdated for _, _, standing in self._progress)
 
-    def turns(self) -> Iterator[Turn]:
+    def turns(self) -> Iterator[BackfillRun]:
         dated = [step for part, _, _ in self._progress for step in part.steps if step.days]
         count = 0
         for part, _, standing in self._progress:
@@ -84,12 +84,12 @@ class Backfill:
                 count += bool(step.days)
                 title = f"Window {count} of {len(dated)}, {_named(step.days)}"
                 once = f"Once, {selection.some_of(part.actions, 3)}"
-                yield Turn(part, number, count, title if step.days else once, standing)
+                yield BackfillRun(part, number, count, title if step.days else once, standing)
 
-    def run(self, show: Callable[[RunView], None]) -> Turn | None:
+    def run(self, show: Callable[[RunView], None]) -> BackfillRun | None:
         """Return the window at which it stopped, if it did."""
         backend = self._backend
-        clear(backend, self.plan.code.manifest, self.plan.planned)
+        approve_build(backend, self.plan.code.manifest, self.plan.planned)
         backend.take_over()
         older_code.observe_locally(backend, self.plan.code.manifest)
         progress_of = {id(part): progress for part, progress, _ in self._progress}
@@ -100,7 +100,9 @@ class Backfill:
                 return turn
         return None
 
-    def _take(self, turn: Turn, progress: Progress, show: Callable[[RunView], None]) -> bool:
+    def _take(
+        self, turn: BackfillRun, progress: Checkpoints, show: Callable[[RunView], None]
+    ) -> bool:
         backend, number, days = self._backend, turn.number, turn.step.days
         is_first = number == turn.standing.finished
         if is_first:
@@ -126,7 +128,7 @@ class Backfill:
         show(view)
         return succeeded
 
-    def _start(self, turn: Turn, run: str) -> Start:
+    def _start(self, turn: BackfillRun, run: str) -> Start:
         """It names its manifest, so that a release in the meantime changes no later window."""
         code, step = self.plan.code, turn.step
         # The runner compiles again, with the run's moment, only if the run has vars.

@@ -28,8 +28,9 @@ def other_deployment(plan: TerraformPlan) -> str:
 def unasked(plan: TerraformPlan, attended: bool) -> Iterator[str]:
     """Yield the line of sqlxflow.yaml that would keep each thing that is about to be lost.
 
-    To state a shorter list is to ask. But a deployment that was applied by hand had a var file
-    that we may not have seen, so the first time only a person who sees the plan can ask.
+    A variable that is stated may shrink, since somebody wrote it so. But a deployment that was
+    applied by hand may have had a var file that we have not seen. So on our first deploy, even a
+    stated variable shrinks only if a person is there to see the plan.
     """
     before, after = plan.output("variables")
     standing = before["values"] if before else _variables_of(plan)

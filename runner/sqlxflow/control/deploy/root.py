@@ -11,7 +11,7 @@ from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.control.options import Project
 
 _SETTINGS = ("sqlxflow.yaml", "workflow_settings.yaml", "dataform.json")
-# Terraform reads such files by itself, the later name over the earlier.
+# Terraform loads these in order of name, so our variables override the user's.
 _GIVEN, _OURS = "given.auto.tfvars", "sqlxflow.auto.tfvars.json"
 
 

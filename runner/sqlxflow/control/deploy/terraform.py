@@ -97,7 +97,7 @@ class Terraform:
             stderr=None if is_json else subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            # It takes a second signal for an order to abort, so it gets only the one sent below.
+            # A second signal would make it abort at once, so keep the terminal's Ctrl-C from it.
             start_new_session=True,
         ) as process:
             try:

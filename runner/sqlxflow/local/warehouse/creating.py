@@ -33,7 +33,7 @@ from sqlxflow.local.warehouse.entries import (
     is_temporary,
 )
 from sqlxflow.local.warehouse.partition_filter import aggregates
-from sqlxflow.local.warehouse.scope import Scope
+from sqlxflow.local.warehouse.scope import StatementCatalog
 from sqlxflow.local.warehouse.session import Session
 from sqlxflow.metadata import Table
 from sqlxflow.sources.schema_file import by_ingestion_time
@@ -93,7 +93,7 @@ def _view(create: CreateTable, session: Session, target: Target) -> tuple[TableE
     assert create.query
     names = tuple(column.name for column in create.columns)
     with create.query.located():
-        view = Scope(session).view(target, create.query.text, names)
+        view = StatementCatalog(session).view(target, create.query.text, names)
     columns = columns_of(view.relation.fields)
     # Only DuckDB tells whether every column is grouped.
     if create.query.tree.find(exp.Group) or aggregates(create.query.tree):
@@ -179,7 +179,7 @@ def _coerced(sql: str, found: tuple[Field, ...], entry: TableEntry) -> str:
         translate_expression(parse_expression(name), _OneRow(row), type_).sql.text
         for (name, _), (_, type_) in zip(row, wanted, strict=True)
     )
-    items = storage.named(values, entry.table.columns)
+    items = storage.aliased(values, entry.table.columns)
     return f"SELECT {items} FROM ({sql}) AS q({', '.join(name for name, _ in row)})"
 
 

@@ -11,7 +11,7 @@ from sqlxflow.googlesql.types import INT64, Field, to_column
 from sqlxflow.local.warehouse import storage
 from sqlxflow.local.warehouse.engine import printable
 from sqlxflow.local.warehouse.entries import Key, TableEntry, held_as
-from sqlxflow.local.warehouse.scope import ROW_ID, Scope
+from sqlxflow.local.warehouse.scope import ROW_ID, StatementCatalog
 from sqlxflow.local.warehouse.session import Session
 from sqlxflow.metadata import Column
 from sqlxflow.ports import NOTICE_COLUMN
@@ -60,7 +60,7 @@ def change_rows(change: Change, session: Session) -> None:
         return
     if duplicates := _duplicate_matches(tree, table):
         with change.code.located():
-            check, _ = translate(duplicates, Scope(session, row_ids_of=target))
+            check, _ = translate(duplicates, StatementCatalog(session, row_ids_of=target))
         if session.transaction.fetch(check):
             raise Invalid("UPDATE/MERGE must match at most one source row for each target row")
     session.transaction.claim(Key("table", target), appending=isinstance(tree, exp.Insert))

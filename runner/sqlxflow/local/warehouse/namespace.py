@@ -11,7 +11,7 @@ from sqlxflow.googlesql.scripts.reader import NamePath
 from sqlxflow.googlesql.types import INT64, STRING, Type
 from sqlxflow.local.warehouse.database import Transaction
 from sqlxflow.local.warehouse.entries import SESSION, TableEntry
-from sqlxflow.local.warehouse.sources import Sources
+from sqlxflow.local.warehouse.sources import SourceTables
 from sqlxflow.local.warehouse.steps import Steps
 from sqlxflow.local.warehouse.view_cache import ViewCache
 
@@ -20,7 +20,7 @@ _SETTINGS = ("@@dataset_id", "@@dataset_project_id", "@@query_label", "@@reserva
 
 class Namespace:
     def __init__(
-        self, steps: Steps, sources: Sources, views: ViewCache, project: str, job: str
+        self, steps: Steps, sources: SourceTables, views: ViewCache, project: str, job: str
     ) -> None:
         self.steps, self.sources, self.views, self.project = steps, sources, views, project
         # The last part of the name of the action whose script this is, if it is an action's.

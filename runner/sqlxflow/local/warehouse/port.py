@@ -14,7 +14,7 @@ from sqlxflow.local.warehouse import copies, patches, versions
 from sqlxflow.local.warehouse.database import Database, Stop, Transaction
 from sqlxflow.local.warehouse.entries import Dataset, Key, TableEntry, dataset_key
 from sqlxflow.local.warehouse.scripts import Scripts
-from sqlxflow.local.warehouse.sources import Sources
+from sqlxflow.local.warehouse.sources import SourceTables
 from sqlxflow.metadata import Access, Column, Hidden, Member, MetadataPatch, Reading, Table
 from sqlxflow.ports import (
     JobMissing,
@@ -51,7 +51,7 @@ class DuckWarehouse:
         actions: Mapping[str, Action] | None = None,
     ) -> None:
         self._database = Database(database)
-        self._sources = Sources(data, frozenset(declared), actions or {}, project)
+        self._sources = SourceTables(data, frozenset(declared), actions or {}, project)
         self._scripts = Scripts(self._database, self._sources, project)
         # The caller limits the jobs; the pool only spares each one a new thread.
         self._pool = ThreadPoolExecutor(sys.maxsize)

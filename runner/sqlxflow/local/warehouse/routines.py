@@ -8,7 +8,7 @@ from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.scripts.ddl import CreateRoutine
 from sqlxflow.googlesql.scripts.javascript import spelled
 from sqlxflow.local.warehouse.entries import Key, Routine
-from sqlxflow.local.warehouse.scope import Scope
+from sqlxflow.local.warehouse.scope import StatementCatalog
 from sqlxflow.local.warehouse.session import Session
 
 
@@ -33,7 +33,9 @@ def _check(create: CreateRoutine, session: Session, target: Target, function: Fu
     try:
         # What is rejected for NULL may yet run with a constant.
         with suppress(Unsupported):
-            Scope(session).view(Target("", "", ""), f"SELECT {place} {target.sql}({arguments})", ())
+            StatementCatalog(session).view(
+                Target("", "", ""), f"SELECT {place} {target.sql}({arguments})", ()
+            )
     except Invalid as error:
         raise Invalid(f"{error}; in the body of {target}") from None
 

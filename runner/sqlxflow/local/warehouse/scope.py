@@ -33,7 +33,7 @@ class _Writing:
     reads: dict[Target, Shape] | None = field(default_factory=dict)
 
 
-class Scope:
+class StatementCatalog:
     def __init__(self, namespace: Namespace, row_ids_of: Target | None = None) -> None:
         self._namespace, self._row_ids_of = namespace, row_ids_of
         self._views: dict[Target, View] = {}

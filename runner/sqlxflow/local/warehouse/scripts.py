@@ -16,7 +16,7 @@ from sqlxflow.local.warehouse.database import Connection, Database, Stop, Stoppe
 from sqlxflow.local.warehouse.dml import query_columns
 from sqlxflow.local.warehouse.interpreter import Interpreter
 from sqlxflow.local.warehouse.session import Session
-from sqlxflow.local.warehouse.sources import Sources
+from sqlxflow.local.warehouse.sources import SourceTables
 from sqlxflow.local.warehouse.steps import Mode, StartOver, Steps
 from sqlxflow.local.warehouse.view_cache import ViewCache
 from sqlxflow.metadata import Column
@@ -27,35 +27,21 @@ _READ_TABLE = re.compile(r"\b(?:FROM|JOIN|USING)\s+`([^`.]+)\.(\w+)\.([^`.]+)`",
 
 
 class Scripts:
-    def __init__(self, database: Database, sources: Sources, project: str) -> None:
+    def __init__(self, database: Database, sources: SourceTables, project: str) -> None:
         self._database, self._sources, self._project = database, sources, project
         self._views = ViewCache()
 
     def run_job(self, job: str, action: str, sql: str, stop: Stop) -> None:
         """The outcome goes to the database."""
-
-        def work(session: Session) -> None:
-            session.action = action
-            _interpret(sql, session)
-
-        self._run(sql, work, "whole", job, stop)
+        self._run(sql, partial(_interpret, sql, action=action), "whole", job, stop)
 
     def query(self, sql: str) -> tuple[list[dict[str, Any]], list[str]]:
         """Return the last statement's rows, and the script's notices."""
-
-        def work(session: Session) -> None:
-            session.keeps_rows = True
-            _interpret(sql, session)
-
-        session = self._ask(sql, work, "whole")
-        return session.rows, list(session.steps.notices)
+        session = self._ask(sql, partial(_interpret, sql, keeps_rows=True), "whole")
+        return list(session.rows), list(session.steps.notices)
 
     def check(self, sql: str) -> None:
-        def work(session: Session) -> None:
-            session.dry = True
-            _interpret(sql, session)
-
-        self._ask(sql, work, "trial")
+        self._ask(sql, partial(_interpret, sql, dry=True), "trial")
 
     def describe(self, sql: str) -> tuple[Column, ...]:
         body = parse_script(sql)
@@ -119,7 +105,10 @@ class Scripts:
                     self._database.change(partial(self._sources.load_all, pattern=target), stop)
 
 
-def _interpret(sql: str, session: Session) -> None:
+def _interpret(
+    sql: str, session: Session, action: str = "", keeps_rows: bool = False, dry: bool = False
+) -> None:
+    session.action, session.keeps_rows, session.dry = action, keeps_rows, dry
     body = parse_script(sql)
     # A script that is sure to be rejected half-way had better not start.
     for statement in body:

@@ -1,5 +1,6 @@
 """What the statements of one script work with."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,23 +13,16 @@ from sqlxflow.googlesql.scripts.reader import Code
 from sqlxflow.googlesql.types import TIMESTAMP, Type
 from sqlxflow.local.warehouse.entries import Key, is_temporary
 from sqlxflow.local.warehouse.namespace import Namespace
-from sqlxflow.local.warehouse.scope import Scope
-from sqlxflow.local.warehouse.sources import Sources
-from sqlxflow.local.warehouse.steps import Steps
-from sqlxflow.local.warehouse.view_cache import ViewCache
+from sqlxflow.local.warehouse.scope import StatementCatalog
 
 
 class Session(Namespace):
-    def __init__(
-        self, steps: Steps, sources: Sources, views: ViewCache, project: str, job: str
-    ) -> None:
-        super().__init__(steps, sources, views, project, job)
-        # A dry run checks each statement and reads no row.
-        self.dry = False
-        self.keeps_rows = False
-        # The line of the job's own statement, which may be a CALL of the one that runs.
-        self.line = 0
-        self.rows: list[dict[str, Any]] = []
+    # A dry run checks each statement and reads no row.
+    dry = False
+    keeps_rows = False
+    # The line of the job's own statement, which may be a CALL of the one that runs.
+    line = 0
+    rows: Sequence[dict[str, Any]] = ()
 
     def start_statement(self) -> None:
         # DuckDB's own clock stands still in a transaction.
@@ -51,12 +45,12 @@ class Session(Namespace):
     def translate(self, code: Code) -> Translation:
         tree = code.tree
         with code.located():
-            return translate(tree, Scope(self))
+            return translate(tree, StatementCatalog(self))
 
     def evaluate(self, code: Code, to: Type | None = None) -> tuple[Any, Type]:
         tree = code.tree
         with code.located():
-            value = translate_expression(tree, Scope(self), to)
+            value = translate_expression(tree, StatementCatalog(self), to)
         check_storable(value.type)
         if value.known is not None or (self.dry and tree.find(exp.Table)):
             return value.known, value.type

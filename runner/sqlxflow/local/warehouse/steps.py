@@ -20,6 +20,7 @@ T = TypeVar("T")
 # A trial never commits.
 Mode = Literal["whole", "stepwise", "trial"]
 INTERRUPTED = "The process ended while the script was running."
+_ROLLED_BACK = "The script never committed its transaction: it was rolled back."
 
 
 class StartOver(Exception):
@@ -94,9 +95,7 @@ class Steps:
         if self.in_transaction:
             self.end(commit=False)
             if not failure:
-                self.notices["The script never committed its transaction: it was rolled back."] = (
-                    None
-                )
+                self.notices[_ROLLED_BACK] = None
         try:
             self._commit(str(failure or ""), failure.line if failure else 0)
         except duckdb.Error as error:

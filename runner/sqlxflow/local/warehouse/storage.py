@@ -44,7 +44,7 @@ def as_stored(query: str, columns: Sequence[Column], limits: dict[str, tuple[int
     return f"SELECT * REPLACE ({items}) FROM ({query})" if items else query
 
 
-def named(values: Iterable[str], columns: Sequence[Column]) -> str:
+def aliased(values: Iterable[str], columns: Sequence[Column]) -> str:
     """Return a select list that gives the values the columns' names."""
     return ", ".join(f"{v} AS {quote(c.name)}" for v, c in zip(values, columns, strict=True))
 

@@ -10,13 +10,13 @@ from msgspec import json
 
 from sqlxflow.local.warehouse.database import Database
 from sqlxflow.local.warehouse.entries import Entry, Key, Routine, TableEntry
-from sqlxflow.local.warehouse.sources import Sources
+from sqlxflow.local.warehouse.sources import SourceTables
 from sqlxflow.messages import digest
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Lookup, PermanentError, Version
 
 
-def version(database: Database, sources: Sources, lookup: Lookup) -> Version | None:
+def version(database: Database, sources: SourceTables, lookup: Lookup) -> Version | None:
     key = Key("routine" if lookup.role == "routine" else "table", lookup.target)
     if lookup.role in ("input", "shard") and _may_be_file(database, sources, key):
         # Loading a file moves the version, so it must not be left to the job that reads it.
@@ -42,7 +42,7 @@ def version(database: Database, sources: Sources, lookup: Lookup) -> Version | N
     )
 
 
-def _may_be_file(database: Database, sources: Sources, key: Key) -> bool:
+def _may_be_file(database: Database, sources: SourceTables, key: Key) -> bool:
     entry = database.entries.get(key)
     return not isinstance(entry, TableEntry) or bool(entry.source) or key.target in sources.declared
 

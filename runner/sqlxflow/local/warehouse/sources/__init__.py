@@ -1,5 +1,5 @@
 """Source tables from files: data/<dataset>/<table>.csv, .parquet or .jsonl."""
 
-from sqlxflow.local.warehouse.sources.folder import NO_FILE, NO_ROWS, Sources
+from sqlxflow.local.warehouse.sources.folder import NO_FILE, NO_ROWS, SourceTables
 
-__all__ = ["NO_FILE", "NO_ROWS", "Sources"]
+__all__ = ["NO_FILE", "NO_ROWS", "SourceTables"]

@@ -18,7 +18,7 @@ from sqlxflow.local.warehouse.database import Transaction
 from sqlxflow.local.warehouse.entries import FileFormat
 from sqlxflow.local.warehouse.sources import spellings
 from sqlxflow.local.warehouse.sources.expected import Expected, Loaded
-from sqlxflow.local.warehouse.storage import named
+from sqlxflow.local.warehouse.storage import aliased
 from sqlxflow.metadata import Column
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def read(transaction: Transaction, file: Path, expected: Expected) -> Loaded:
     schema = expected.arranged(columns_of(fields))
     if absent := [column.name for column in schema if column.name.lower() not in values]:
         raise Invalid(f"its header lacks {', '.join(absent)}, which the {expected.origin} has")
-    items = named((values[column.name.lower()] for column in schema), schema)
+    items = aliased((values[column.name.lower()] for column in schema), schema)
     return Loaded(f"SELECT {items} FROM {CELLS}", schema, tuple(notices))
 
 

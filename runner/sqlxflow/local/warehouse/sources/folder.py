@@ -32,7 +32,7 @@ NO_FILE = "no file"
 _EMPTY_EXTERNAL = "An external table has no file in data/, and so no rows."
 
 
-class Sources:
+class SourceTables:
     def __init__(
         self,
         folder: Path | None,

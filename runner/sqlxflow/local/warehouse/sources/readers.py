@@ -25,7 +25,7 @@ from sqlxflow.local.warehouse.database import Transaction
 from sqlxflow.local.warehouse.sources import delimited, spellings
 from sqlxflow.local.warehouse.sources.delimited import CELLS
 from sqlxflow.local.warehouse.sources.expected import Expected, Loaded
-from sqlxflow.local.warehouse.storage import named, reshaped
+from sqlxflow.local.warehouse.storage import aliased, reshaped
 from sqlxflow.metadata import Column
 
 _LONG_FRACTION = r"[:,\[]\s*-?[\d.]{17}"
@@ -40,7 +40,7 @@ def read(transaction: Transaction, file: Path | None, expected: Expected) -> Loa
     if file is None or file.stat().st_size == 0:
         if not (schema := expected.format.columns):
             raise Invalid("the file is empty, and no schema file gives its columns")
-        items = named((_converted(column, None) for column in schema), schema)
+        items = aliased((_converted(column, None) for column in schema), schema)
         return Loaded(f"SELECT {items} WHERE FALSE", schema)
     kind = file.suffixes[0].lower()
     if kind in (".csv", ".tsv"):
@@ -109,7 +109,7 @@ def _json(transaction: Transaction, source: str, expected: Expected) -> Loaded:
     columns = tuple(
         c if expected.given(c.name) else settled(c, CELLS, quote(c.name), c.name) for c in columns
     )
-    items = named((_converted(column, raw[column.name]) for column in columns), columns)
+    items = aliased((_converted(column, raw[column.name]) for column in columns), columns)
     return Loaded(f"SELECT {items} FROM {CELLS}", columns, tuple(notices))
 
 
@@ -157,7 +157,7 @@ def _parquet(transaction: Transaction, source: str, expected: Expected) -> Loade
         f"CAST({_converted(c, types.get(c.name.lower()))} AS {from_column(c).type.duckdb})"
         for c in schema
     )
-    items = named(casts, schema)
+    items = aliased(casts, schema)
     return Loaded(f"SELECT {items} FROM {table}", schema)
 
 
