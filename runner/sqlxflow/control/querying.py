@@ -14,10 +14,17 @@ from sqlxflow.compiler.names import Names, as_written
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import build, flags_of
 from sqlxflow.control.options import Compiling
+from sqlxflow.facts.outline.nesting import nest
 from sqlxflow.facts.repeats import temporary
-from sqlxflow.facts.statements import Statement, Unrunnable, split
-from sqlxflow.googlesql.lexer import find, key_at, tokenize
-from sqlxflow.googlesql.splitter import Segment
+from sqlxflow.facts.statements import (
+    Statement,
+    Unrunnable,
+    only_fills_variables,
+    split,
+    steps_in,
+    variables_set,
+)
+from sqlxflow.googlesql.lexer import tokenize
 from sqlxflow.ports import JobOptions, PermanentError, limits_of
 from sqlxflow.script.draft import after_setup
 from sqlxflow.script.query_columns import located
@@ -27,8 +34,6 @@ _UNSAVED = "definitions/sqlxflow_query.sqlx"
 _AS_OPERATION = 'config { type: "operations", schema: "sqlxflow" } '
 _BLOCK = re.compile(r"(?<!\S)(?:config|pre_operations|post_operations) \{")
 _NAME = re.compile(r"""\bname["']?\s*:\s*["'`]([^"'`]+)""")
-_DYNAMIC_QUERY = re.compile(r"""r?["']+\s*(?:SELECT|WITH)\b[^;]*$""", re.IGNORECASE)
-_QUERIES = ("SELECT", "WITH", "FROM", "(")
 
 
 class Rows(NamedTuple):
@@ -51,7 +56,7 @@ def query(backend: Backend, compiling: Compiling, text: str, limit: int | None =
     except Unrunnable:
         # The warehouse says it in its own words.
         statements = []
-    is_query = bool(statements) and _is_query(statements[-1])
+    is_query = bool(statements) and statements[-1].is_query
     if is_query and limit is not None:
         end = statements[-1].tokens[-1].end
         text = text[:end] + _limit_clause(statements[-1], limit) + text[end:]
@@ -124,14 +129,14 @@ def _preview(backend: Backend, manifest: Manifest, action: Action, limit: int | 
     if action.kind == "declaration":
         body = (Sql(f"SELECT * FROM {action.target.sql}", (action.line,)),)
     statements = split((*own.pre_operations, *body), file)
-    if not (statements and _is_query(statements[-1])):
+    if not (statements and statements[-1].is_query):
         raise SqlxflowError(
             f"{file} does not end in a query, so it has no rows to show. "
             "`sqlxflow plan` prints its script, and `sqlxflow run` runs it."
         )
     *before, last = statements
     kept = temporary(before)
-    setup = [each for each in before if each in kept or _only_fills_variables(each)]
+    setup = [each for each in before if each in kept or only_fills_variables(each)]
     _refuse_unset([each for each in before if each not in setup], [*setup, last], file)
     if len(setup) < len(before):
         lines = selection.some_of([str(each.line) for each in before if each not in setup])
@@ -146,37 +151,15 @@ def _preview(backend: Backend, manifest: Manifest, action: Action, limit: int | 
         raise SqlxflowError(f"{error}{_unbuilt(backend, manifest, action)}") from error
 
 
-def _only_fills_variables(statement: Statement) -> bool:
-    """As `EXECUTE IMMEDIATE 'SELECT ...' INTO x` does, which can run only that one query."""
-    step, *others = statement.steps
-    if others or step.control or step.verb != "EXECUTE" or not _assigned(step):
-        return False
-    first = step.tokens[2 + 2 * (key_at(step.tokens, 2) in ("FORMAT", "CONCAT"))]
-    return first.kind == "string" and bool(_DYNAMIC_QUERY.match(first.text))
-
-
-def _assigned(step: Segment) -> set[str]:
-    """The variables that a step gives values."""
-    tokens = step.tokens
-    if step.verb == "SET":
-        tokens = tokens[1 : find(tokens, 1, "=")]
-    elif step.verb == "EXECUTE":
-        start = find(tokens, 0, "INTO") + 1
-        tokens = tokens[start : find(tokens, start, "USING")]
-    else:
-        return set()
-    return {token.key for token in tokens if token.kind == "path"}
-
-
 def _refuse_unset(skipped: list[Statement], run: list[Statement], file: str) -> None:
     """Without the statement that sets a variable, the rows would not be the model's."""
-    steps = [step for each in run for step in each.steps]
-    read = (step.tokens[2 * (step.verb in ("DECLARE", "SET")) :] for step in steps)
-    used = {token.key for tokens in read for token in tokens}
+    read = (step.tokens[2 * (step.verb in ("DECLARE", "SET")) :] for step in steps_in(run))
+    used = {token.parts[0] for tokens in read for token in tokens}
     for statement in skipped:
-        for name in sorted(name for step in statement.steps for name in _assigned(step) & used):
+        setting = (step for step in statement.steps if step.verb != "DECLARE")
+        for name in sorted(used.intersection(n for s in setting for n in variables_set(s)[0])):
             raise SqlxflowError(
-                f"{file}:{statement.line}: The query needs {name.lower()}, which this statement "
+                f"{file}:{statement.line}: The query needs {name}, which this statement "
                 "sets. It may also change tables, so it is not run. Set the variable in a "
                 "statement of its own, or build the table with `sqlxflow run`."
             )
@@ -191,19 +174,11 @@ def _unbuilt(backend: Backend, manifest: Manifest, action: Action) -> str:
     return f"\nIt reads tables that are not built yet:  {backend.command('run', *words)}"
 
 
-def _is_query(statement: Statement) -> bool:
-    step, *others = statement.steps
-    return not (others or step.control) and step.verb in _QUERIES
-
-
 def _limit_clause(statement: Statement, limit: int) -> str:
     """Brackets around a query would lose its order, and WITH RECURSIVE cannot stand in any."""
-    depth, keys = 0, []
-    for token in statement.tokens:
-        depth += (token.key == "(") - (token.key == ")")
-        keys += [token.key] * (not depth)
+    keys = [item.key for item in nest(statement.tokens)]
     # One row more tells whether there are others.
-    if ("|", ">") in pairwise(keys) or "|>" in keys:
+    if ("|", ">") in pairwise(keys):
         return f" |> LIMIT {limit + 1}"
     return "" if "LIMIT" in keys or keys[0] == "FROM" else f" LIMIT {limit + 1}"
 

@@ -1,6 +1,7 @@
 """SQL whose answer rests on more than the tables and routines that it names."""
 
 import re
+from collections.abc import Sequence
 
 from sqlxflow.googlesql.lexer import Token, key_at, tokenize
 
@@ -38,6 +39,13 @@ def hidden_read(sql: str) -> str:
         return ""
     tokens = tokenize(sql)
     return next(filter(None, (_at(tokens, index) for index in range(len(tokens)))), "")
+
+
+def calls_change_history(tokens: Sequence[Token]) -> bool:
+    return any(
+        token.key in ("APPENDS", "CHANGES") and key_at(tokens, index + 2) == "TABLE"
+        for index, token in enumerate(tokens)
+    )
 
 
 def _at(tokens: list[Token], index: int) -> str:

@@ -21,6 +21,9 @@ _ENDS_FROM = frozenset({"WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER"
 _BEFORE_TABLE = frozenset(
     {"INSERT", "INTO", "UPDATE", "DELETE", "MERGE", "USING", "TABLE", "CLONE", "COPY", "LIKE"}
 )
+_BEFORE_SOURCE = frozenset({"FROM", "JOIN", ",", "(", "USING", "UPDATE", "DELETE", "MERGE"})
+# These may follow a table, and are not reserved.
+_OPERATORS = frozenset({"PIVOT", "UNPIVOT", "MATCH_RECOGNIZE"})
 _IN_STRING = re.compile(r"\b(?:FROM|JOIN)\s+`([\w:-]+(?:\.[\w-]+){1,2}\*?)`", re.IGNORECASE)
 
 _STATEMENT = re.compile(r"\bSELECT\b|^\s*(?:INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
@@ -28,10 +31,21 @@ _STATEMENT = re.compile(r"\bSELECT\b|^\s*(?:INSERT|UPDATE|DELETE|MERGE)\b", re.I
 _UNFINISHED = re.compile(r"(?<![`\w.-])[`\w.-]*+(?:%\w[`\w.%-]*|(?<=[_.])$)")
 
 
+class Place(NamedTuple):
+    """Where a name stands in the text."""
+
+    start: int
+    end: int
+    # Whether its rows are read there, under an alias. That is in lower case, or empty.
+    is_source: bool = False
+    alias: str = ""
+
+
 class Mention(NamedTuple):
     path: tuple[str, ...]
     use: Use
-    line: int
+    # None for a routine, and for a name in a string.
+    place: Place | None = None
     # False where an alias has the name of its dataset, so that it is taken for an array.
     sure: bool = True
 
@@ -54,14 +68,19 @@ class _Level:
         return level is not None
 
 
-def mentions(sql: str, unsure: bool = False) -> list[Mention]:
+def mentions(sql: str) -> list[Mention]:
     """Return each name of a permanent table, in the order of the text."""
-    return [found for found in _Scan(tokenize(sql)).run() if found.sure or unsure]
+    return [found for found in named_in(sql) if found.use != "call"]
 
 
 def named_in(sql: str, unsure: bool = False) -> list[Mention]:
     """Return the tables, and then the stored routines and the models."""
-    return [found for found in _all_named_in(sql) if found.sure or unsure]
+    return [m for m in _all_named_in(sql) if _is_permanent(m.path) and (m.sure or unsure)]
+
+
+def catalog_views(sql: str) -> list[Mention]:
+    """Return each name of `__TABLES__` or of a view of INFORMATION_SCHEMA."""
+    return [found for found in _all_named_in(sql) if found.place and _is_catalog(found.path)]
 
 
 @lru_cache(8192)
@@ -85,8 +104,8 @@ def _calls(tokens: list[Token]) -> Iterator[Mention]:
         is_call = key_at(tokens, end) == "(" or key_at(tokens, start - 1) == "MODEL"
         if is_call and (end > start + 1 or token.kind == "quoted"):
             path = _path(tokens[start + 2 * (token.key == "SAFE") : end])
-            if _is_permanent(path) and path[0].upper() not in _BUILT_IN:
-                yield Mention(path, "call", token.line)
+            if path[0].upper() not in _BUILT_IN:
+                yield Mention(path, "call")
 
 
 def _read_in(string: Token) -> Iterator[Mention]:
@@ -97,7 +116,7 @@ def _read_in(string: Token) -> Iterator[Mention]:
         # Strings of its own are data, so they are not read in turn.
         tokens = [t for t in tokenize(_UNFINISHED.sub("_", sql)) if t.key != "IMMEDIATE"]
         paths += (m.path for m in _Scan(tokens).run() if m.sure and m.use == "read")
-    return (Mention(path, "read", string.line) for path in dict.fromkeys(paths))
+    return (Mention(path, "read") for path in dict.fromkeys(paths))
 
 
 def _path(tokens: list[Token]) -> tuple[str, ...]:
@@ -127,7 +146,7 @@ class _Scan:
             found += (
                 m for token in self._tokens if token.kind == "string" for m in _read_in(token)
             )
-        return [mention for mention in found if _is_permanent(mention.path)]
+        return [mention for mention in found if len(mention.path) > 1]
 
     def _step(self, index: int, expects_item: bool) -> tuple[int, bool]:
         """Take one token. Return the next index, and whether an item of FROM may start there."""
@@ -198,18 +217,20 @@ class _Scan:
         is_call = key_at(tokens, end) == "(" and not is_target
         if not is_call:
             path = _path(tokens[start:end])
-            alias = self._alias(end) or path[-1].lower()
+            is_source = key_at(tokens, start - 1) in _BEFORE_SOURCE
+            place = Place(tokens[start].start, tokens[end - 1].end, is_source, self._alias(end))
+            alias = place.alias or path[-1].lower()
             # `raw.raw` gives itself the alias `raw`, and is no array for that.
             in_doubt = "." not in tokens[start].text and alias != path[0].lower() and not is_target
-            self._found.append(
-                (Mention(path, use, tokens[start].line), level if in_doubt else None)
-            )
+            self._found.append((Mention(path, use, place), level if in_doubt else None))
             level.aliases.add(alias)
             if is_target:
                 self._target = use, end
         return end
 
     def _alias(self, index: int) -> str:
+        if key_at(self._tokens, index) in _OPERATORS:
+            return ""
         index += key_at(self._tokens, index) == "AS"
         named = index < len(self._tokens) and _is_name(self._tokens[index])
         return self._tokens[index].text.strip("`").lower() if named else ""
@@ -236,7 +257,10 @@ def _end_of_path(tokens: list[Token], start: int) -> int:
 
 
 def _is_permanent(path: tuple[str, ...]) -> bool:
-    upper = [part.upper() for part in path]
     if len(path) < 2 or not all(path) or (len(path) > 3 and ":" not in path[-3]):
         return False
-    return not ({"INFORMATION_SCHEMA", "_SESSION"} & set(upper) or upper[-1].startswith("__TABLES"))
+    return "_SESSION" not in map(str.upper, path) and not _is_catalog(path)
+
+
+def _is_catalog(path: tuple[str, ...]) -> bool:
+    return "INFORMATION_SCHEMA" in map(str.upper, path) or path[-1].upper().startswith("__TABLES")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlxflow.facts.statements import Statement
+from sqlxflow.facts.statements import QUERIES, Statement, makes_temporary, steps_in
 from sqlxflow.facts.tokens import opening
 from sqlxflow.googlesql.lexer import Token, find, key_at
 from sqlxflow.googlesql.splitter import Segment, table_key
 
-_READING = frozenset({"SELECT", "WITH", "FROM", "(", "ASSERT"})
+_READING = QUERIES | {"ASSERT"}
 _SCRIPTING = frozenset(
     {"", "DECLARE", "SET", "RAISE", "RETURN", "BREAK", "LEAVE", "CONTINUE", "ITERATE"}
 )
@@ -57,7 +57,7 @@ class History:
         """Tell whether all that a step does ends with the script."""
         if step.verb not in WRITING:
             return step.verb in _READING or step.verb in _SCRIPTING
-        if step.verb == "CREATE" and {"TEMP", "TEMPORARY"} & set(step.head):
+        if makes_temporary(step):
             self._temporary.add(step.target)
             return True
         # A dataset or an index may have the name of a temporary table.
@@ -104,8 +104,7 @@ def redefined(statements: Iterable[Statement]) -> set[str]:
     history = History()
     return {
         step.target
-        for statement in statements
-        for step in statement.steps
+        for step in steps_in(statements)
         if not history.changes_nothing(step)
         and step.verb in ("CREATE", "ALTER", "LOAD", "CALL", "EXECUTE")
     }
@@ -114,15 +113,13 @@ def redefined(statements: Iterable[Statement]) -> set[str]:
 def replaces(statements: Iterable[Statement], table: str) -> bool:
     return any(
         (step.verb == "DROP" or "REPLACE" in step.head) and step.target == table
-        for statement in statements
-        for step in statement.steps
+        for step in steps_in(statements)
     )
 
 
 def _sets_up(statement: Statement) -> bool:
     """A guard that ends the script is left to the real run."""
-    verbs = {step.verb for step in statement.steps}
-    return bool(verbs & {"DECLARE", "SET", *WRITING}) and "RETURN" not in verbs
+    return bool(statement.verbs & {"DECLARE", "SET", *WRITING}) and "RETURN" not in statement.verbs
 
 
 def _defines_procedure(statement: Statement) -> bool:

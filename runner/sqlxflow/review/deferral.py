@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest, Target
+from sqlxflow.facts.edits import edited_text, in_place_of
+from sqlxflow.facts.mentions import Mention, mentions
 from sqlxflow.facts.project import named_by, target_of
-from sqlxflow.googlesql.lexer import RESERVED
 from sqlxflow.messages import digest
 from sqlxflow.metadata import MetadataPatch, Table
 from sqlxflow.ports import PermanentError, Warehouse
@@ -27,11 +28,6 @@ from sqlxflow.unit_tests.stand_ins import StandIns
 
 _CLONE = "sqlxflow_clone"
 _NAME = re.compile(r"[\w:-]+(?:\.[\w:-]+)+")
-_READ = re.compile(
-    r"(?P<before>\b(?:FROM|JOIN)\s+|,\s*)"
-    r"(?P<name>[`\w:-]+(?:\.[`\w-]+)+)(?=\s*(?P<alias>[`\w]*))",
-    re.IGNORECASE,
-)
 _HOLDING_SQL = (
     *("statements", "incremental", "incremental_where", "check"),
     *("update_partition_filter", "incremental_predicates"),
@@ -152,31 +148,19 @@ class Deferral:
         # A table that is built later is read for its old rows, which are production's.
         later = set(downstream(self.sides.review, [action.name]))
 
-        def ours(found: re.Match[str]) -> str:
-            theirs = target_of(found["name"].replace("`", "").split("."), project)
-            target = self._rebuilt.get(str(theirs)) if str(theirs) in read else None
-            if target is None or str(target) in later:
-                return found[0]
-            # After a comma, `d.t` may be the column t of the alias d.
-            if "," in found["before"] and _may_be_alias(found["name"], found.string):
-                return found[0]
-            # Under a prefix, the old name is still what the query's columns are qualified by.
-            is_bare = not found["alias"] or found["alias"].upper() in RESERVED - {"AS"}
-            alias = f" AS `{theirs.name}`" * (is_bare and target.name != theirs.name)
-            return f"{found['before']}{target.sql}{alias}"
+        def ours(table: Mention) -> str | None:
+            target = self._rebuilt.get(str(target_of(table.path, project)))
+            return target.sql if target and str(target) not in later else None
 
-        return _rewritten(action, lambda sql: _READ.sub(ours, sql), lambda target: target)
+        def reading(sql: str) -> str:
+            return edited_text(sql, in_place_of(mentions(sql), ours))
+
+        return _rewritten(action, reading, lambda target: target)
 
     def _place(self, name: str) -> Target | None:
         if target := self._elsewhere.get(name):
             self.read.add(target)
         return target
-
-
-def _may_be_alias(name: str, sql: str) -> bool:
-    """An alias is defined somewhere, and there no dot follows it."""
-    first = re.escape(name.replace("`", "").split(".")[0])
-    return bool(re.search(rf"(?<![\w-]){first}(?![\w-]|`?\.)", sql, re.IGNORECASE))
 
 
 def _rewritten(

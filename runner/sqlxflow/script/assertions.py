@@ -10,13 +10,12 @@ from sqlxflow.causes.loads import AssertionFailed, RejectedBeforeWrite
 from sqlxflow.compiler.checks import check_query, literal, parenthesized
 from sqlxflow.compiler.manifest import Action, Check, Manifest, Statements, Target
 from sqlxflow.compiler.settings import ActionSettings
-from sqlxflow.facts.tokens import tokenize
+from sqlxflow.facts.tokens import names_in, tokenize
 from sqlxflow.metadata import Table
 from sqlxflow.script import partitions, protection
 from sqlxflow.script.draft import STAGED, Draft
 from sqlxflow.script.layout import at_line, indent
 from sqlxflow.script.options import options_clause, patch_for_new, stated_options
-from sqlxflow.script.transactions import changes_table
 
 # The bad rows wait in a variable while the load is rolled back, and a variable holds 1 MB.
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 50, 4000
@@ -68,7 +67,7 @@ def assert_first(
     if not draft.assertions:
         return
     action, line = draft.action, draft.line_of("assertions")
-    if not in_transaction and any(changes_table(each, draft) for each in draft.after):
+    if not in_transaction and any(each.changes_rows_of(draft.table) for each in draft.after):
         draft.notices.append("assert_before_write judges the rows before post_operations run.")
     table = action.target if in_transaction else Target("", "", STAGED)
     demanded = partitions.demanded_column(old) if old and in_transaction else ""
@@ -147,7 +146,7 @@ def _failing_rows(check: Check, settings: ActionSettings, demanded: str) -> str:
 
 
 def _filters_on(settings: ActionSettings, column: str) -> bool:
-    names = {token.parts[-1] for token in tokenize(settings.assertion_filter)}
+    names = names_in(tokenize(settings.assertion_filter))
     ingestion = set(partitions.INGESTION_COLUMNS)
     return bool(names & (ingestion if column.lower() in ingestion else {column.lower()}))
 

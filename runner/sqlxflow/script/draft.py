@@ -12,9 +12,9 @@ from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements
 from sqlxflow.facts.repeats import History, temporary
-from sqlxflow.facts.statements import Statement, Unrunnable, split
+from sqlxflow.facts.statements import Statement, Unrunnable, open_transaction, split
 from sqlxflow.metadata import Access, MetadataPatch, Swap
-from sqlxflow.script.layout import Piece, at_line, indented, joined, wrapped
+from sqlxflow.script.layout import Piece, at_line, indented, joined, listed, wrapped
 from sqlxflow.script.script import Script
 
 # The temporary table that holds the query's rows, where one statement cannot do.
@@ -96,14 +96,11 @@ class Draft:
 
     def _check_committed(self) -> None:
         """BigQuery rolls back a transaction that a script leaves open, and reports success."""
-        begun = None
-        for statement in (*self.before, *self.after):
-            for step in statement.steps:
-                if step.verb in ("BEGIN", "COMMIT", "ROLLBACK"):
-                    begun = statement if step.verb == "BEGIN" else None
-        if begun:
+        statements = [*self.before, *self.after]
+        begun = open_transaction(statements)
+        if begun is not None and not any("ROLLBACK" in each.verbs for each in statements[begun:]):
             why = "This transaction is never committed, so its changes would be lost. Add COMMIT."
-            raise self.rejection(why, begun.line)
+            raise self.rejection(why, statements[begun].line)
 
     def line_of(self, key: str) -> int:
         """Return the line where the action's config sets a key, or else its first line."""
@@ -124,6 +121,12 @@ class Draft:
     def stage(self, rows: Sql, line: int = 0) -> None:
         why = "Run the query once, and keep its rows for the statements below."
         self.write(f"CREATE TEMP TABLE {STAGED} AS", rows, why=why, line=line)
+
+    def alter(self, changes: Iterable[str], why: str, line: int = 0) -> None:
+        # One statement, as BigQuery allows a table five changes in ten seconds.
+        if changes := list(changes):
+            head = f"ALTER TABLE {self.action.target.sql} "
+            self.write(listed(head, changes), why=why, line=line)
 
     @contextmanager
     def block(self, head: str, end: str, why: str = "", line: int = 0) -> Iterator[None]:

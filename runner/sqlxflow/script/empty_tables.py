@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.loads import loads_of
+from sqlxflow.facts.tokens import names_in
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Lookup, Warehouse
 from sqlxflow.script.draft import Draft
@@ -36,9 +37,7 @@ def _is_empty(load: Draft, table: Table, warehouse: Warehouse) -> bool:
 
 def _needs_rows(load: Draft) -> bool:
     name, facts = load.action.name, facts_of(load.manifest)
-    has_max = any(
-        token.key == "MAX" for each in (*load.before, load.query) for token in each.tokens
-    )
+    has_max = any("max" in names_in(each.tokens) for each in (*load.before, load.query))
     # A unit test's action is in no manifest.
     if not has_max or name not in facts.manifest.actions:
         return False

@@ -4,87 +4,19 @@ After `CREATE OR REPLACE TABLE`, a plain `CREATE ROW ACCESS POLICY` or `ADD PRIM
 every run. On a table that is refilled, it would fail from the second.
 """
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
-from sqlxflow.compiler.manifest import Sql
-from sqlxflow.facts.selects import parts
-from sqlxflow.facts.statements import Statement, split
-from sqlxflow.facts.tokens import quoted, spliced
-from sqlxflow.googlesql.lexer import Token, key_at
-from sqlxflow.googlesql.splitter import Segment, table_key
+from sqlxflow.facts.definitions import Alteration, alterations, bare_index
+from sqlxflow.facts.edits import Edit, edited_steps, omitted
+from sqlxflow.facts.statements import Statement, steps_in
+from sqlxflow.facts.tokens import quoted
+from sqlxflow.googlesql.splitter import Segment
 from sqlxflow.metadata import Table
 from sqlxflow.script.draft import Draft
 
-_OF_DATA_POLICIES = re.compile("DATA_POLICIES|DATA_GOVERNANCE_TAGS")
-
-
-class Edit(NamedTuple):
-    """Put `text` in the place of what lies between two positions of a statement's tokens."""
-
-    start: int
-    end: int
-    text: str
-
-
-class Alteration(NamedTuple):
-    """One change in an `ALTER TABLE` of the action's own table, such as `ADD COLUMN x`."""
-
-    # Its first two words.
-    verb: str
-    # What it acts on, and the token before which `IF NOT EXISTS` would stand if it has none.
-    name: str
-    bare: Token | None
-    tokens: Sequence[Token]
-
-
-def edited(
-    statements: Iterable[Statement], file: str, edits: Callable[[Segment], Iterable[Edit]]
-) -> list[Statement]:
-    """Every line stays where it is, so that errors still point into the file."""
-    result = []
-    for statement in statements:
-        text = statement.sql.text
-        for edit in sorted((e for step in statement.steps for e in edits(step)), reverse=True):
-            start, end = edit.start - statement.offset, edit.end - statement.offset
-            text = spliced(text, start, end, edit.text)
-        same = text == statement.sql.text
-        result += [statement] if same else split([Sql(text, statement.sql.lines)], file)
-    return result
-
-
-def omitted(step: Segment) -> Edit:
-    # A block may not be left empty.
-    return Edit(step.tokens[0].start, step.tokens[-1].end, "SELECT NULL" if step.in_block else "")
-
-
-def table_after_on(step: Segment) -> str:
-    """Return the table of `CREATE ... name ON table`, as `table_key` writes it."""
-    tokens = step.tokens
-    index = next((n + 1 for n, token in enumerate(tokens) if token.key == "ON"), len(tokens))
-    while key_at(tokens, index + 1) in ("-", "."):
-        index += 2
-    return table_key(tokens[index]) if index < len(tokens) else ""
-
-
-def name_of(token: Token) -> str:
-    return token.text.strip("`")
-
-
-def alterations(step: Segment, table: str) -> Iterator[Alteration]:
-    if step.verb != "ALTER" or "TABLE" not in step.head or step.target != table:
-        return
-    for tokens in parts(step.tokens[step.after_target :], ","):
-        rest = [token for token in tokens[2:] if token.key not in ("IF", "NOT", "EXISTS")]
-        if rest:
-            bare = None if tokens[2].key == "IF" else tokens[2]
-            yield Alteration(f"{tokens[0].key} {tokens[1].key}", name_of(rest[0]), bare, tokens)
-
 
 def later_alterations(draft: Draft) -> list[Alteration]:
-    steps = (step for statement in draft.after for step in statement.steps)
-    return [each for step in steps for each in alterations(step, draft.table)]
+    return list(alterations(steps_in(draft.after), draft.table))
 
 
 def added_later(draft: Draft) -> set[str]:
@@ -95,22 +27,20 @@ def added_later(draft: Draft) -> set[str]:
 def renamed_later(draft: Draft) -> dict[str, str]:
     """The query's name for each column that the post-operations rename, by its final name."""
     renames = (each for each in later_alterations(draft) if each.verb == "RENAME COLUMN")
-    return {name_of(each.tokens[-1]).lower(): each.name for each in renames}
+    return {each.tokens[-1].parts[0]: each.name for each in renames}
 
 
 def repeatable_in_place(draft: Draft) -> None:
     """Edit the operations of a table that is refilled."""
 
     def edits(step: Segment) -> Iterator[Edit]:
-        for each in alterations(step, draft.table):
+        for each in alterations([step], draft.table):
             if each.verb == "ADD COLUMN" and each.bare:
                 yield Edit(each.bare.start, each.bare.start, "IF NOT EXISTS ")
-        words = [token.key for token in step.tokens[:4]]
-        is_index = step.verb == "CREATE" and words[2:3] == ["INDEX"] and words[3:] != ["IF"]
-        if is_index and table_after_on(step) == draft.table:
-            yield Edit(step.tokens[2].end, step.tokens[2].end, " IF NOT EXISTS")
+        if index := bare_index(step, draft.table):
+            yield Edit(index.end, index.end, " IF NOT EXISTS")
 
-    draft.after = edited(draft.after, draft.action.file, edits)
+    draft.after = edited_steps(draft.after, draft.action.file, edits)
 
 
 def keys_in_the_way(draft: Draft, table: Table) -> list[str]:
@@ -135,25 +65,7 @@ def without_first_drop(draft: Draft) -> None:
         drops = step.verb == "DROP" and "TABLE" in step.head and step.target == draft.table
         return [omitted(step)] if drops else []
 
-    draft.before = edited(draft.before, draft.action.file, edits)
-
-
-def data_policy_statements(draft: Draft) -> list[Statement]:
-    """The post-operations that give the table's columns data policies, and those they need."""
-    plain = [each for each in draft.after if not each.steps[0].in_block]
-    setting = [
-        each
-        for each in plain
-        if any(alterations(each.steps[0], draft.table))
-        and any(_OF_DATA_POLICIES.fullmatch(token.key) for token in each.tokens)
-    ]
-    creating = [
-        each
-        for each in plain
-        if each.steps[0].verb == "CREATE"
-        and key_at(each.tokens, len(each.steps[0].head)) == "DATA_POLICY"
-    ]
-    return [*creating, *setting] if setting else []
+    draft.before = edited_steps(draft.before, draft.action.file, edits)
 
 
 def on_table(statements: list[Statement], draft: Draft, name: str) -> list[Statement]:
@@ -164,4 +76,4 @@ def on_table(statements: list[Statement], draft: Draft, name: str) -> list[State
             first, last = step.tokens[len(step.head)], step.tokens[step.after_target - 1]
             yield Edit(first.start, last.end, name)
 
-    return edited(statements, draft.action.file, edits)
+    return edited_steps(statements, draft.action.file, edits)

@@ -10,16 +10,12 @@ from sqlxflow.compiler.manifest import Manifest, Target
 from sqlxflow.facts.mentions import named_in
 from sqlxflow.facts.project import Facts, facts_of, target_of
 from sqlxflow.facts.repeats import redefined
-from sqlxflow.facts.statements import Statement
-from sqlxflow.googlesql.splitter import Segment
+from sqlxflow.facts.statements import Statement, reads_rows
+from sqlxflow.facts.tokens import columns_read
+from sqlxflow.facts.variables import without_variables
 from sqlxflow.metadata import Reading
 from sqlxflow.ports import Warehouse
 from sqlxflow.script.draft import Draft
-from sqlxflow.script.variables import without_variables
-
-_READING_NO_ROWS = frozenset({"ALTER", "GRANT", "REVOKE", "DROP", "TRUNCATE"})
-_DEFINITIONS = frozenset({"VIEW", "FUNCTION", "PROCEDURE"})
-_BEFORE_ALL_COLUMNS = frozenset({"SELECT", ",", ".", "DISTINCT", "ALL", "STRUCT"})
 
 
 def start_checking(draft: Draft, warehouse: Warehouse) -> Callable[[], None]:
@@ -64,7 +60,7 @@ def _reading(draft: Draft, manifest: Manifest) -> Reading:
         others = [target for target in others if target != action.target]
     text = query.sql.text if query else ""
     if query and rest:
-        temporary = any(step.verb == "CREATE" for each in draft.setup for step in each.steps)
+        temporary = any("CREATE" in each.verbs for each in draft.setup)
         if temporary or redefined(draft.before):
             others, tables = [*others, *(t for t, use in tables.items() if use == "read")], {}
         elif guess := without_variables(query, draft.before):
@@ -77,34 +73,17 @@ def _reading(draft: Draft, manifest: Manifest) -> Reading:
         tables=tuple(tables),
         others=tuple(dict.fromkeys(others)),
         stored=frozenset(a.target for a in built if a and a.kind in ("table", "incremental")),
-        names=_names([*([query] if query else []), *rest]),
+        names=columns_read([t for each in filter(None, (query, *rest)) for t in each.tokens]),
     )
 
 
 def _named(statements: Iterable[Statement], project: str) -> Iterator[tuple[Target, str]]:
     for statement in statements:
-        for step in filter(_reads_rows, statement.steps):
+        for step in filter(reads_rows, statement.steps):
             tokens = [*step.control, *step.tokens]
-            start, end = tokens[0].start - statement.offset, tokens[-1].end - statement.offset
-            for path, use, *_ in named_in(statement.sql.text[start:end]):
+            for path, use, *_ in named_in(statement.between(tokens[0].start, tokens[-1].end).text):
                 if use in ("read", "call"):
                     yield target_of(path, project), use
-
-
-def _reads_rows(step: Segment) -> bool:
-    # A temporary function reads its tables when the script calls it.
-    defines = bool(_DEFINITIONS & set(step.head)) and not {"TEMP", "TEMPORARY"} & set(step.head)
-    return bool(step.control or step.tokens) and step.verb not in _READING_NO_ROWS and not defines
-
-
-def _names(statements: list[Statement]) -> frozenset[str] | None:
-    names, before = set[str](), ""
-    for token in (token for each in statements for token in each.tokens):
-        if (token.key == "*" and before in _BEFORE_ALL_COLUMNS) or token.key.startswith("TO_JSON"):
-            return None
-        names.update(token.parts if token.kind == "path" else ())
-        before = token.key
-    return frozenset(names)
 
 
 def _after_tags(facts: Facts, _: str) -> set[str]:

@@ -4,24 +4,26 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from sqlxflow.causes.loads import WouldRound
-from sqlxflow.compiler.checks import literal
+from sqlxflow.compiler.checks import column_path, literal
+from sqlxflow.compiler.errors import suggestion
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.repeats import History
-from sqlxflow.facts.tokens import quoted, tokenize
+from sqlxflow.facts.statements import steps_in
+from sqlxflow.facts.tokens import names_in, quoted, tokenize
 from sqlxflow.metadata import Table
 from sqlxflow.script import partitions, recursion
 from sqlxflow.script.columns import Columns, named, select_list
 from sqlxflow.script.draft import MARK, STAGED, Draft
 from sqlxflow.script.filters import FILTER, PREDICATES, Condition, Variables
+from sqlxflow.script.keys import Key
 from sqlxflow.script.layout import Piece, at_line, indented, listed
 
 
 def is_repeatable(draft: Draft) -> bool:
     """Tell whether loading the same rows a second time leaves the table as the first did."""
     action, settings, history = draft.action, draft.settings, History()
-    for statement in draft.before:
-        for step in statement.steps:
-            history.repeatable(step)
+    for step in steps_in(draft.before):
+        history.repeatable(step)
     history.reads(draft.query.tokens)
     if history.has_emptied(draft.table):
         return True
@@ -31,11 +33,17 @@ def is_repeatable(draft: Draft) -> bool:
     # A row that the conditions leave out is never replaced, only inserted again.
     filtered = tokenize(action.update_partition_filter)
     checked = settings.check_merges or (merges and settings.late_rows == "merge")
-    by_ingestion = any(token.parts[-1] in partitions.INGESTION_COLUMNS for token in filtered)
+    by_ingestion = names_in(filtered) & set(partitions.INGESTION_COLUMNS)
     if any(map(tokenize, action.incremental_predicates)):
         return False
     unchecked = filtered and (by_ingestion or not checked)
     return not unchecked and not history.has_drawn_on(draft.table)
+
+
+def inserting(names: list[str], source: str) -> tuple[str, str]:
+    """The end of a MERGE."""
+    values = (f"{source}.{name}" for name in names)
+    return listed("  INSERT (", names, ")"), listed("  VALUES (", values, ")")
 
 
 class Load:
@@ -50,6 +58,10 @@ class Load:
         # An alias would hide a column of the same name.
         hides = named(columns, "T") or named(columns, "S")
         self.target, self.source = ("DATAFORM_DEST", "DATAFORM_SOURCE") if hides else ("T", "S")
+
+    @cached_property
+    def key(self) -> Key:
+        return Key(self.draft, self.columns, self.given, self.source)
 
     def needs_staging(self) -> bool:
         return False
@@ -68,6 +80,25 @@ class Load:
         items = select_list(self.source, self.columns, self.given, error=self._would_round)
         head = listed("SELECT ", [*items, *more])
         return recursion.selecting(head, self.draft.query, [f") AS {self.source}", *tail], MARK)
+
+    def updated(self) -> list[str]:
+        """The columns that a match changes."""
+        kept = set()
+        for text in self.draft.settings.keep_on_update:
+            path = column_path(text) or (text,)
+            if len(path) > 1 or (column := named(self.columns, path[0])) is None:
+                hint = suggestion(text, (column.name for column in self.columns))
+                raise self.draft.rejection(
+                    f'keep_on_update in sqlxflow.yaml names "{text}", which is not one of the '
+                    f"table's columns.{hint}"
+                )
+            kept.add(quoted(column.name))
+        return [name for name in self.names if name not in kept]
+
+    def required_filter(self, terms: list[Condition]) -> list[str]:
+        demanded = partitions.demanded_column(self.table)
+        met = not demanded or {demanded.lower()} in [t.columns for t in terms if t.is_plain]
+        return [] if met else [partitions.every_partition(self.target, demanded)]
 
     def _would_round(self, column: str) -> str:
         return f"ERROR({self.draft.guard('would round', WouldRound(), literal(column))})"
@@ -120,11 +151,6 @@ class FilteredLoad(Load):
         for text in self.required_filter(terms):
             yield at_line(f"  AND {text}", self.draft.query.line)
 
-    def required_filter(self, terms: list[Condition]) -> list[str]:
-        demanded = partitions.demanded_column(self.table)
-        met = not demanded or {demanded.lower()} in [t.columns for t in terms if t.is_plain]
-        return [] if met else [partitions.every_partition(self.target, demanded)]
-
     def merge(self, rows: Sql, *clauses: Piece, unmatched: Piece = "WHEN NOT MATCHED THEN") -> Sql:
         return self.change(
             f"MERGE {self.action.target.sql} AS {self.target}",
@@ -133,8 +159,7 @@ class FilteredLoad(Load):
             f") AS {self.source}",
             *clauses,
             unmatched,
-            listed("  INSERT (", self.names, ")"),
-            listed("  VALUES (", self.values(), ")"),
+            *inserting(self.names, self.source),
         )
 
     def values(self) -> list[str]:

@@ -9,16 +9,14 @@ from sqlxflow.causes.loads import (
     KeyStoredTwice,
     LateRow,
 )
-from sqlxflow.compiler.checks import column_path, literal
-from sqlxflow.compiler.errors import suggestion
+from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
+from sqlxflow.facts.statements import recursive_clause
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.ports import NOTICE_COLUMN
-from sqlxflow.script import partitions, recursion
-from sqlxflow.script.columns import named
+from sqlxflow.script import partitions
 from sqlxflow.script.draft import STAGED
 from sqlxflow.script.filters import Condition
-from sqlxflow.script.keys import Key
 from sqlxflow.script.layout import Piece, at_line, indent, joined, listed
 from sqlxflow.script.load import FilteredLoad
 
@@ -36,17 +34,13 @@ class Merge(FilteredLoad):
 
     purpose = "Update the rows whose key matches, and insert the others."
 
-    @cached_property
-    def key(self) -> Key:
-        return Key(self.draft, self.columns, self.given, self.source)
-
     @property
     def merges_late_rows(self) -> bool:
         return self.draft.settings.late_rows == "merge" and bool(self.filter)
 
     def needs_staging(self) -> bool:
         bounded = bool(self._bounded_column)
-        return self.merges_late_rows or bounded or recursion.is_recursive(self.draft.query)
+        return self.merges_late_rows or bounded or bool(recursive_clause(self.draft.query))
 
     def rows(self) -> Sql:
         return self.select(tail=self._returned_once())
@@ -150,7 +144,7 @@ class Merge(FilteredLoad):
     ) -> Sql:
         """Merge on the key and `terms`. A `wide` merge looks outside the filter."""
         draft, source, key = self.draft, self.source, self.key
-        updated = {name: f"{source}.{name}" for name in self._updated()}
+        updated = {name: f"{source}.{name}" for name in self.updated()}
         checked = draft.settings.check_merges
         scope = scope if checked else terms
         # Whether the table may have a row's key although the MERGE does not match it.
@@ -218,19 +212,6 @@ class Merge(FilteredLoad):
             f") AS K ON K.sqlxflow_key = {key.as_text(self.source)}",
         ]
         return joined(lines, self._line)
-
-    def _updated(self) -> list[str]:
-        kept = set()
-        for text in self.draft.settings.keep_on_update:
-            path = column_path(text) or (text,)
-            if len(path) > 1 or (column := named(self.columns, path[0])) is None:
-                hint = suggestion(text, (column.name for column in self.columns))
-                raise self.draft.rejection(
-                    f'keep_on_update in sqlxflow.yaml names "{text}", which is not one of the '
-                    f"table's columns.{hint}"
-                )
-            kept.add(quoted(column.name))
-        return [name for name in self.names if name not in kept]
 
     def _unmatched(self, stored: str) -> Piece:
         """A row that matched doubles nothing. `stored` counts the rows that another may double."""

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from sqlxflow.causes.protection import ProtectionAtStake
 from sqlxflow.compiler.manifest import Action, Statements
+from sqlxflow.facts.definitions import column_list, definition, kinds_created
 from sqlxflow.facts.repeats import replaces
-from sqlxflow.facts.statements import Statement, excerpt
-from sqlxflow.googlesql.lexer import find, key_at
+from sqlxflow.facts.statements import Statement
 from sqlxflow.metadata import Swap, Table
 from sqlxflow.ports import Warehouse
 from sqlxflow.script import options, protection, rebuild
@@ -24,16 +24,17 @@ def operate(draft: Draft, old: Table | None, warehouse: Warehouse, label: str) -
 
 def _protect(draft: Draft, old: Table | None, warehouse: Warehouse, label: str) -> Draft | None:
     action, tags = draft.action, protection.stated_tags(draft.action)
-    creating = [each for each in draft.before if _creates(each, draft.table)]
+    creating = [each for each in draft.before if kinds_created(each, draft.table)]
+    kinds = {word for each in creating for word in kinds_created(each, draft.table)}
     draft.patch_after = options.patch_for_output(action)
-    if any({"MODEL", "FUNCTION", "PROCEDURE"} & set(each.steps[0].head) for each in creating):
+    if kinds & {"MODEL", "FUNCTION", "PROCEDURE"}:
         return None
     anew = old is None or replaces(draft.before, draft.table)
     if anew and old and old.kind == "table":
         draft.access = warehouse.access(action.target, with_grants=False)
     guarded = tags or protection.is_protected(draft, old) or RowPolicies(draft, old).in_code
     # The user's other kinds of table hold no rows that the script writes.
-    stores = (old.kind == "table") if old else not any(map(_stores_no_rows, creating))
+    stores = (old.kind == "table") if old else not kinds & {"VIEW", "EXTERNAL"}
     if anew and guarded and stores:
         if len(creating) == 1 and (table := _as_table(draft, creating[0])):
             built = Draft(table, draft.manifest, table.statements)
@@ -49,26 +50,11 @@ def _protect(draft: Draft, old: Table | None, warehouse: Warehouse, label: str) 
     return None
 
 
-def _creates(statement: Statement, table: str) -> bool:
-    return any(step.verb == "CREATE" and step.target == table for step in statement.steps)
-
-
-def _stores_no_rows(statement: Statement) -> bool:
-    return any({"VIEW", "EXTERNAL"} & set(step.head) for step in statement.steps)
-
-
 def _create_first(draft: Draft, creating: list[Statement]) -> None:
     """Have `CREATE TABLE name (columns)` run before the job, so that the tags can follow it."""
-    step = creating[0].steps[0] if len(creating) == 1 else None
-    if (
-        step is None
-        or step.in_block
-        or key_at(step.tokens, step.after_target) != "("
-        or find(step.tokens, step.after_target, "AS") < len(step.tokens)
-    ):
+    if len(creating) != 1 or not (rest := column_list(creating[0])):
         lost = "its policy tags while it is filled"
         raise draft.rejection(ProtectionAtStake(draft.action.name, lost, "operation"))
-    rest = creating[0].sql.text[step.tokens[step.after_target].start - creating[0].offset :]
     target, tags = draft.action.target, tuple(protection.stated_tags(draft.action))
     draft.swap = Swap(
         new=target, create=f"CREATE TABLE IF NOT EXISTS {target.sql} {rest}", tags=tags
@@ -77,39 +63,17 @@ def _create_first(draft: Draft, creating: list[Statement]) -> None:
 
 
 def _as_table(draft: Draft, statement: Statement) -> Action | None:
-    """Read `CREATE TABLE name [PARTITION BY ...] [CLUSTER BY ...] [OPTIONS (...)] AS query`."""
-    step = statement.steps[0]
-    tokens, start = step.tokens, step.after_target
-    end = find(tokens, start, "AS")
-    if step.in_block or "TABLE" not in step.head or end + 1 >= len(tokens):
+    if (stated := definition(statement)) is None:
         return None
-
-    def text(first: int, stop: int) -> str:
-        offset = statement.offset
-        return statement.sql.text[tokens[first].start - offset : tokens[stop - 1].end - offset]
-
-    words = ("PARTITION", "CLUSTER", "OPTIONS", "WITH", "DEFAULT")
-    at = {word: index for word in words if (index := find(tokens, start, word)) < end}
-    bounds = sorted([*at.values(), end])
-    if bounds[0] != start or at.keys() & {"WITH", "DEFAULT"}:
-        return None
-    spans = {word: (index + 2, bounds[bounds.index(index) + 1]) for word, index in at.items()}
-    given, (first, stop) = {}, spans.get("OPTIONS", (0, 0))
-    while first < stop - 1:
-        last = min(find(tokens, first, ","), stop - 1)
-        given[tokens[first].text], first = text(first + 2, last), last + 1
     place = draft.before.index(statement)
-    query = excerpt(
-        statement.sql, tokens[end + 1].start - statement.offset, len(statement.sql.text)
-    )
     return replace(
         draft.action,
         kind="table",
-        partition_by=text(*spans["PARTITION"]) if "PARTITION" in spans else "",
-        cluster_by=(text(*spans["CLUSTER"]),) if "CLUSTER" in spans else (),
-        additional_options=given,
+        partition_by=stated.partition_by,
+        cluster_by=(stated.cluster_by,) if stated.cluster_by else (),
+        additional_options=stated.options,
         statements=Statements(
-            query=query,
+            query=stated.query,
             pre_operations=tuple(each.sql for each in draft.before[:place]),
             post_operations=tuple(each.sql for each in (*draft.before[place + 1 :], *draft.after)),
         ),

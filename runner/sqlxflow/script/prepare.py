@@ -13,7 +13,6 @@ from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.metadata import Table
 from sqlxflow.ports import JobOutcome, PermanentError, Warehouse
 from sqlxflow.script import (
-    building,
     create,
     history,
     inputs,
@@ -171,7 +170,6 @@ def _draft(
     if old and not refreshed and create.is_unchanged(draft, old) and _works(draft, old, warehouse):
         create.keep(draft, old)
         return draft
-    building.before_build(draft, old or aside, warehouse)
     rebuild.rebuild(
         draft,
         old or aside,

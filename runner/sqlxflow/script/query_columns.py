@@ -7,11 +7,11 @@ from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.repeats import redefined
 from sqlxflow.facts.statements import Statement, Unrunnable
+from sqlxflow.facts.variables import without_variables
 from sqlxflow.ports import JobOptions, PermanentError, Warehouse, limits_of
 from sqlxflow.script import recursion
 from sqlxflow.script.columns import Columns
 from sqlxflow.script.draft import Draft, after_setup
-from sqlxflow.script.variables import without_variables
 
 
 @contextmanager

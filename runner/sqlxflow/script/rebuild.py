@@ -3,8 +3,11 @@
 from msgspec.structs import replace
 
 from sqlxflow.causes.protection import ProtectionAtStake
+from sqlxflow.compiler.manifest import Sql
+from sqlxflow.facts.definitions import data_policy_statements
 from sqlxflow.facts.repeats import redefined, replaces
 from sqlxflow.facts.statements import Unrunnable
+from sqlxflow.facts.tokens import names_in, tokenize
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse
 from sqlxflow.script import (
@@ -13,11 +16,14 @@ from sqlxflow.script import (
     fresh_operations,
     options,
     protection,
+    recursion,
     refill,
     swap,
 )
 from sqlxflow.script.columns import Columns, type_of
-from sqlxflow.script.draft import Draft
+from sqlxflow.script.draft import MARK, Draft
+from sqlxflow.script.filters import Condition, Variables
+from sqlxflow.script.keys import Key
 from sqlxflow.script.partitions import same_partitioning
 from sqlxflow.script.query_columns import free_columns, query_columns
 from sqlxflow.script.row_policies import RowPolicies
@@ -36,6 +42,8 @@ def rebuild(
     """With `is_aside`, `old` is what an interrupted swap left under another name."""
     action = draft.action
     _check_kind(draft, old)
+    if action.kind == "incremental" and action.unique_key and draft.settings.check_merges:
+        draft.checked = _with_unique_key(draft, warehouse, old)
     place = swap.aside_of(action.target) if is_aside else action.target
     fits = old is None or (create.fits(draft, old) and not is_aside)
     if old and (old.kind == "table" or not fits):
@@ -50,7 +58,7 @@ def rebuild(
     policies = RowPolicies(draft, old)
     has_columns = bool(protection.tags_for(draft, old, None))
     guarded = protection.is_protected(draft, old) or has_columns or policies.in_code
-    if not guarded and not fresh_operations.data_policy_statements(draft):
+    if not guarded and not data_policy_statements(draft.after, draft.table):
         if fits:
             create.create(draft, old, next_try)
         else:
@@ -97,6 +105,22 @@ def _check_kind(draft: Draft, old: Table | None) -> None:
             f"{action.name} is a BigQuery {old.kind} table, which no action replaces. "
             "Drop it, or give the action another name."
         )
+
+
+def _with_unique_key(draft: Draft, warehouse: Warehouse, old: Table | None) -> Sql:
+    """The query, within a check that it returns no key twice."""
+    action, (columns, guessed) = draft.action, free_columns(draft, warehouse)
+    typed = None if guessed else columns
+    key = Key(draft, typed, typed, "S")
+    # The query's columns carry no policy tag, while those that they replace may.
+    draft.hides_values |= protection.is_protected(draft, old)
+    counted = key.is_whole("S")
+    for sql in (action.update_partition_filter, *action.incremental_predicates):
+        known = [column.name for column in columns] if columns else names_in(tokenize(sql))
+        terms = Condition(sql, known, Variables()).terms if action.strategy == "merge" else []
+        counted += (term.on("S", "S") for term in terms if term.picks_current_rows)
+    tail = [") AS S", *key.returned_once(counted)]
+    return recursion.selecting("SELECT *", draft.query, tail, MARK)
 
 
 def _view(draft: Draft, old: Table | None, fits: bool, label: str) -> None:

@@ -1,16 +1,16 @@
 """New rows for a protected table. It is never replaced, so its protection holds at every moment."""
 
+from sqlxflow.facts.definitions import data_policy_statements
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Table
 from sqlxflow.script import config_changes, create, fresh_operations, protection
 from sqlxflow.script.columns import Columns, named, type_of
 from sqlxflow.script.draft import STAGED, Draft
 from sqlxflow.script.layout import listed
+from sqlxflow.script.load import inserting
 from sqlxflow.script.partitions import clustering_of, demanded_column, every_partition
 from sqlxflow.script.row_policies import RowPolicies
 from sqlxflow.script.schema_change import add_column, drop_column
-
-_RESHAPING = ("RENAME COLUMN", "RENAME TO")
 
 
 def fits(draft: Draft, table: Table, query: Columns) -> bool:
@@ -25,7 +25,7 @@ def fits(draft: Draft, table: Table, query: Columns) -> bool:
     return not any(
         each.name.lower() in tagged and not named(table.columns, each.name)
         if each.verb == "ADD COLUMN"
-        else each.verb in _RESHAPING or "TYPE" in (token.key for token in each.tokens[3:])
+        else each.reshapes
         for each in fresh_operations.later_alterations(draft)
     )
 
@@ -45,29 +45,22 @@ def refill(
     if early := tuple(((), column) for column in added if column.name.lower() in patched):
         draft.patch_first(new_fields=early)
     wanted = {column.name.lower() for column in query} | fresh_operations.added_later(draft)
-    data_policies = fresh_operations.data_policy_statements(draft) if added else []
+    data_policies = data_policy_statements(draft.after, draft.table) if added else []
     fresh_operations.repeatable_in_place(draft)
     with draft.between_operations():
         create.stage(draft, table, query)
         policies.before_refill()
-        _alter(draft, [add_column(c) for c in added if c.name.lower() not in patched], "Add")
+        late = [add_column(column) for column in added if column.name.lower() not in patched]
+        draft.alter(late, "Add the query's new columns.")
         draft.operate(data_policies)
         config_changes.alter_table(draft, table)
         _replace_rows(draft, table, query, create.may_repeat(draft, next_try))
         gone = [drop_column(c.name) for c in table.columns if c.name.lower() not in wanted]
-        if keys := fresh_operations.keys_in_the_way(draft, table):
-            statement = listed(f"ALTER TABLE {action.target.sql} ", keys)
-            draft.write(statement, why="The post-operations add these again.")
-        _alter(draft, gone, "Drop")
+        keys = fresh_operations.keys_in_the_way(draft, table)
+        draft.alter(keys, "The post-operations add these again.")
+        draft.alter(gone, "Drop what the query no longer has.")
         create.finish(draft, next_try, staged=True)
     policies.release()
-
-
-def _alter(draft: Draft, changes: list[str], verb: str) -> None:
-    # One statement, as BigQuery allows a table five changes in ten seconds.
-    if changes:
-        statement = listed(f"ALTER TABLE {draft.action.target.sql} ", changes)
-        draft.write(statement, why=f"{verb} columns, to match the query.")
 
 
 def _replace_rows(draft: Draft, table: Table, query: Columns, repeatable: bool) -> None:
@@ -80,8 +73,8 @@ def _replace_rows(draft: Draft, table: Table, query: Columns, repeatable: bool) 
         draft.write(
             f"MERGE {target} AS T USING {STAGED} AS S ON FALSE",
             f"WHEN NOT MATCHED BY SOURCE{every} THEN DELETE",
-            listed("WHEN NOT MATCHED THEN INSERT (", names, ")"),
-            listed("  VALUES (", (f"S.{name}" for name in names), ")"),
+            "WHEN NOT MATCHED THEN",
+            *inserting(names, "S"),
             why=why,
             line=line,
             repeatable=repeatable,

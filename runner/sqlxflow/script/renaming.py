@@ -7,7 +7,6 @@ from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Table
 from sqlxflow.script.columns import Columns, named
 from sqlxflow.script.draft import Draft
-from sqlxflow.script.layout import listed
 
 
 class Renaming:
@@ -51,8 +50,7 @@ class Renaming:
             if why := self._obstacle(old, new, query):
                 raise draft.rejection(f"{old} cannot be renamed to {new}: {why}")
         changes = (f"RENAME COLUMN {quoted(a)} TO {quoted(b)}" for a, b in self.names.items())
-        statement = listed(f"ALTER TABLE {draft.action.target.sql} ", changes)
-        draft.write(statement, why="renamed: keep the stored values under the new name.")
+        draft.alter(changes, "renamed: keep the stored values under the new name.")
         draft.notices += (f"{old} is renamed to {new}." for old, new in self.names.items())
 
     def _obstacle(self, old: str, new: str, query: Columns) -> str:

@@ -1,7 +1,5 @@
 """A backfill's load: some days of a table are replaced by the query's, in one statement."""
 
-from functools import cached_property
-
 from sqlxflow.causes.backfill import DaysWouldEmpty, KeyRecomputedTwice
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql
@@ -14,9 +12,8 @@ from sqlxflow.script.columns import Columns, named
 from sqlxflow.script.day_column import DayColumn
 from sqlxflow.script.draft import STAGED, Draft
 from sqlxflow.script.earlier_rows import on_earlier_rows
-from sqlxflow.script.keys import Key
 from sqlxflow.script.layout import Piece, at_line, listed
-from sqlxflow.script.load import Load
+from sqlxflow.script.load import Load, inserting
 
 _START = "sqlxflow_start"
 _DAYS_NAMED = 5
@@ -50,10 +47,6 @@ class Replace(Load):
         self._staged = f"{STAGED} AS {self.source}"
         self._stored = f"{self.action.target.sql} AS {self.target}"
 
-    @cached_property
-    def key(self) -> Key:
-        return Key(self.draft, self.columns, self.given, self.source)
-
     def needs_staging(self) -> bool:
         return True
 
@@ -76,8 +69,7 @@ class Replace(Load):
                 f"WHEN NOT MATCHED BY SOURCE AND {replaced} THEN",
                 "  DELETE",
                 "WHEN NOT MATCHED THEN",
-                listed("  INSERT (", self.names, ")"),
-                listed("  VALUES (", [f"{self.source}.{name}" for name in self.names], ")"),
+                *inserting(self.names, self.source),
                 why=f"Replace {days}, all or none.",
                 line=draft.query.line,
             )
@@ -94,19 +86,15 @@ class Replace(Load):
 
     def _past_watermark(self) -> str:
         column = quoted(self.days.watermark)
-        newest = f"SELECT MAX({self.target}.{column}) FROM {self._stored} WHERE {self._readable()}"
+        where = "".join(f" WHERE {text}" for text in self.required_filter([]))
+        newest = f"SELECT MAX({self.target}.{column}) FROM {self._stored}{where}"
         return f"{self.source}.{column} > ({newest})"
-
-    def _readable(self) -> str:
-        demanded = partitions.demanded_column(self.table)
-        return partitions.every_partition(self.target, demanded) if demanded else "TRUE"
 
     def _in_days(self) -> str:
         """The stored rows of the days, in a form that a table which demands a filter takes."""
-        within = self._within(self.target)
-        demanded = partitions.demanded_column(self.table).lower()
-        is_filtered = demanded in ("", self.dates.value().lower())
-        return within if is_filtered else f"{within} AND {self._readable()}"
+        is_filtered = partitions.demanded_column(self.table).lower() == self.dates.value().lower()
+        more = [] if is_filtered else self.required_filter([])
+        return " AND ".join([self._within(self.target), *more])
 
     def _replaced(self) -> str:
         later = f" AND {self.dates.value(self.target)} >= {_START}" * bool(self.days.asked_from)
@@ -135,11 +123,8 @@ class Replace(Load):
         if key.nullable and not nulls_match:
             newest += f" OR {key.has_null(source)}"
             left += f" AND NOT {key.has_null(source)}"
-        kept = {name.strip("`").lower() for name in self.draft.settings.keep_on_update}
-        updated = [name for name in self.names if name.strip("`").lower() not in kept]
         unseen = days.unseen_from and self.dates.bound(days.unseen_from)
         older = f" AND ({self.dates.value(target)} >= {unseen}) IS NOT TRUE" if unseen else ""
-        filtered = [self._readable()] * bool(partitions.demanded_column(self.table))
         return [
             "USING (",
             "  -- Each key's newest row, if it lies in the days or has moved out of them.",
@@ -150,9 +135,9 @@ class Replace(Load):
             f"  WHERE ({self._wanted()})",
             f"    OR ({left})",
             f") AS {source}",
-            "ON " + "\n  AND ".join([*key.equal(target, nulls_match), *filtered]),
+            "ON " + "\n  AND ".join([*key.equal(target, nulls_match), *self.required_filter([])]),
             f"WHEN MATCHED{older} THEN",
-            listed("  UPDATE SET ", [f"{name} = {source}.{name}" for name in updated]),
+            listed("  UPDATE SET ", [f"{name} = {source}.{name}" for name in self.updated()]),
         ]
 
     def _check_days(self) -> None:

@@ -5,26 +5,24 @@ policies, the script holds such a policy for its account alone, from before the 
 the post-operations have run. On a new table, that also shuts out everyone else.
 """
 
-import re
 from collections.abc import Iterator
 
 from sqlxflow.causes.protection import NeedsEveryRow, ProtectionAtStake
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Target
+from sqlxflow.facts.definitions import dynamic_policies, policy_change
+from sqlxflow.facts.edits import Edit, edited_steps, omitted
+from sqlxflow.facts.statements import steps_in
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.googlesql.splitter import Segment
 from sqlxflow.messages import digest
 from sqlxflow.metadata import Access, RowPolicy, Table
 from sqlxflow.script.draft import Draft
-from sqlxflow.script.fresh_operations import Edit, edited, name_of, omitted, table_after_on
 from sqlxflow.script.layout import listed
 
 LOADING = "sqlxflow_loading"
 # Labels remember which policies the code created. A value holds seven digests of their names.
 _LABEL, _PER_LABEL, _DIGEST_LENGTH = "sqlxflow_policies_", 7, 8
-_CREATE = re.compile(
-    r"CREATE\s+(OR\s+REPLACE\s+)?ROW\s+ACCESS\s+POLICY\b(\s+IF\s+NOT\s+EXISTS)?", re.IGNORECASE
-)
 _REPLACE = "CREATE OR REPLACE ROW ACCESS POLICY"
 _KIND_OF_ACCOUNT = """CASE
     WHEN SESSION_USER() LIKE '%:%' THEN ''
@@ -36,16 +34,15 @@ _KIND_OF_ACCOUNT = """CASE
 class RowPolicies:
     def __init__(self, draft: Draft, old: Table | None) -> None:
         self._draft, self._labels = draft, old.labels if old else {}
-        steps = [step for each in (*draft.before, *draft.after) for step in each.steps]
-        creating = [step for step in steps if self._verb(step) == "CREATE"]
-        self._created = {self._name(step).lower() for step in creating}
-        self._dynamic = any(self._in_strings(step) for step in steps)
-        self.in_code = bool(creating) or self._dynamic
-        # Whether a policy of the code is there at the end, whichever way its branches go.
-        self._certain = any(not step.in_block for step in creating)
-        clearing = [step for step in steps if self._verb(step) == "DROP ALL"]
-        self._asked_to_open = bool(clearing) and not self.in_code
-        self._clears = self.in_code and any(not step.in_block for step in clearing)
+        steps = steps_in((*draft.before, *draft.after))
+        changes = [change for step in steps if (change := policy_change(step, draft.table))]
+        self._created = {change.name for change in changes if change.verb == "CREATE"}
+        self._dynamic = any(dynamic_policies(step, draft.action.target.name) for step in steps)
+        self.in_code = bool(self._created) or self._dynamic
+        # What the code does whichever way its branches go.
+        certain = {change.verb for change in changes if not change.step.in_block}
+        self._certain, self._clears = "CREATE" in certain, self.in_code and "DROP ALL" in certain
+        self._asked_to_open = not self.in_code and any(each.verb == "DROP ALL" for each in changes)
         self._holds = False
         self._kept: list[RowPolicy] = []
 
@@ -68,8 +65,8 @@ class RowPolicies:
     def edit_operations(self) -> None:
         """Replace a policy in one step, where the code drops it or takes it to be missing."""
         draft = self._draft
-        draft.before = edited(draft.before, draft.action.file, self._edits)
-        draft.after = edited(draft.after, draft.action.file, self._edits)
+        draft.before = edited_steps(draft.before, draft.action.file, self._edits)
+        draft.after = edited_steps(draft.after, draft.action.file, self._edits)
 
     def before_refill(self) -> None:
         draft, access = self._draft, self._access
@@ -172,36 +169,14 @@ class RowPolicies:
     def _is_ours(self, policy: RowPolicy) -> bool:
         return policy.name == LOADING or _digest(policy.name) in self._known()
 
-    def _verb(self, step: Segment) -> str:
-        words = " ".join(token.key for token in step.tokens[:6])
-        if "ROW ACCESS POLIC" not in words or table_after_on(step) != self._draft.table:
-            return ""
-        return "DROP ALL" if words.startswith("DROP ALL") else step.verb
-
-    def _name(self, step: Segment) -> str:
-        return name_of(step.tokens[[token.key for token in step.tokens].index("ON") - 1])
-
-    def _in_strings(self, step: Segment) -> list[Edit]:
-        """Find the policies that `EXECUTE IMMEDIATE` creates on the table."""
-        name = self._draft.action.target.name
-        if step.verb != "EXECUTE" or not any(name in token.text for token in step.tokens):
-            return []
-        return [
-            Edit(token.start + found.start(), token.start + found.end(), _REPLACE)
-            for token in step.tokens
-            if token.kind == "string"
-            for found in _CREATE.finditer(token.text)
-        ]
-
     def _edits(self, step: Segment) -> Iterator[Edit]:
-        yield from self._in_strings(step)
-        verb = self._verb(step)
-        if verb == "CREATE":
-            before_name = step.tokens[[token.key for token in step.tokens].index("ON") - 2]
-            yield Edit(step.tokens[0].start, before_name.end, _REPLACE)
-        elif (verb == "DROP ALL" and self.in_code) or (
-            verb == "DROP" and self._name(step).lower() in self._created
-        ):
+        for start, end in dynamic_policies(step, self._draft.action.target.name):
+            yield Edit(start, end, _REPLACE)
+        if (change := policy_change(step, self._draft.table)) is None:
+            return
+        if change.verb == "CREATE":
+            yield Edit(step.tokens[0].start, change.head_end, _REPLACE)
+        elif self.in_code if change.verb == "DROP ALL" else change.name in self._created:
             yield omitted(step)
 
 

@@ -1,6 +1,5 @@
 """`onSchemaChange`: what may differ between a table and its query, and how the table follows."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,7 +11,6 @@ from sqlxflow.facts.new_columns import may_make_others, own_columns
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.repeats import redefined
 from sqlxflow.facts.tokens import quoted
-from sqlxflow.googlesql.splitter import table_key
 from sqlxflow.metadata import Column, MetadataPatch, Table, column_paths, lowered
 from sqlxflow.ports import PermanentError, Warehouse
 from sqlxflow.script import options, protection, recursion
@@ -42,13 +40,6 @@ def drop_column(name: str) -> str:
     return f"DROP COLUMN IF EXISTS {quoted(name)}"
 
 
-def alter_columns(draft: Draft, changes: Iterable[str], why: str = "") -> None:
-    # One statement, as BigQuery allows a table five changes in ten seconds.
-    if changes := list(changes):
-        statement = listed(f"ALTER TABLE {draft.action.target.sql} ", changes)
-        draft.write(statement, why=why, line=draft.line_of("onSchemaChange"))
-
-
 def note_ignored(draft: Draft, table: Table, query: Columns) -> None:
     new = [each for each in differences(table.columns, query) if not each.in_table]
     _note_ignored(draft, new)
@@ -69,8 +60,7 @@ def is_due(draft: Draft, table: Table, guess: Columns | None, warehouse: Warehou
 
 def check_count(draft: Draft, query: Columns) -> None:
     """The columns were read before the pre-operations ran, which may have redefined a source."""
-    names = {table_key(token) for token in draft.query.tokens if token.kind == "path"}
-    used = ", ".join(sorted(redefined(draft.before) & names - {draft.table}))
+    used = ", ".join(sorted(redefined(draft.before) & draft.query.table_keys - {draft.table}))
     if not used or draft.action.on_schema_change == "IGNORE":
         return
     nulls = ["SELECT S.* FROM (SELECT 1) LEFT JOIN (", "SELECT *"]
@@ -121,7 +111,7 @@ class SchemaChange:
         if fields := tuple(each for each in new if each[0] or each[1].name.lower() in tagged):
             draft.patch_first(new_fields=fields)
         changes = (add_column(each[1]) for each in new if each not in fields)
-        alter_columns(draft, changes, "Add the query's new columns.")
+        draft.alter(changes, "Add the query's new columns.", self._line)
         if self._added:
             draft.notices.append(f"{self._who} adds {_names(self._added)}.")
 
@@ -130,7 +120,7 @@ class SchemaChange:
             self._rewrite()
         else:
             changes = (drop_column(*each.path) for each in self._removed)
-            alter_columns(self._draft, changes, "Drop what the query no longer has.")
+            self._draft.alter(changes, "Drop what the query no longer has.", self._line)
         if self._removed:
             how = ", which rewrites the whole table" if self._rewrites else ""
             self._draft.notices.append(f"{self._who} drops {_names(self._removed)}{how}.")

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from sqlxflow.causes.protection import ProtectionAtStake, TagWithoutColumn
 from sqlxflow.compiler.checks import identifier, literal
 from sqlxflow.compiler.manifest import ColumnDoc, Target
+from sqlxflow.facts.definitions import data_policy_statements, only_defines
 from sqlxflow.facts.repeats import redefined
 from sqlxflow.facts.statements import Statement
-from sqlxflow.facts.tokens import quoted
-from sqlxflow.googlesql.lexer import find
+from sqlxflow.facts.tokens import names_in, quoted
 from sqlxflow.messages import digest
 from sqlxflow.metadata import MetadataPatch, Swap, Table
 from sqlxflow.ports import PermanentError, TransientError, Warehouse
@@ -106,13 +106,13 @@ class Swapper:
             sql = joined([head, columns, *create.clauses(draft)], 0)
         else:
             no_rows = recursion.selecting("SELECT *", draft.query, [") LIMIT 0"])
-            setup = [each for each in draft.before if each in draft.setup or _only_defines(each)]
+            setup = [each for each in draft.before if each in draft.setup or only_defines(each)]
             sql = after_setup(setup, joined([head, *create.clauses(draft), "AS", no_rows], 0))
         # A tagged column that a post-operation adds must be there to get its tag.
         tagged = {doc.path[0].lower() for doc in tags}
         fresh_operations.repeatable_in_place(draft)
         adding = [
-            f"ALTER TABLE {self._new.sql} {' '.join(token.text for token in each.tokens)}"
+            f"ALTER TABLE {self._new.sql} {each.text}"
             for each in fresh_operations.later_alterations(draft)
             if query and each.verb == "ADD COLUMN" and each.name.lower() in tagged
         ]
@@ -122,8 +122,8 @@ class Swapper:
     def _data_policies(self) -> list[Statement]:
         """Move the post-operations that set data policies to before the rows. None is copied."""
         draft = self._draft
-        moved = fresh_operations.data_policy_statements(draft)
-        named = {name for each in moved for token in each.tokens for name in token.parts}
+        moved = data_policy_statements(draft.after, draft.table)
+        named = names_in(token for each in moved for token in each.tokens)
         if lost := sorted(protection.governed(self._old) - named if self._old else ()):
             what = f"the data policies of {', '.join(lost)}"
             raise draft.rejection(ProtectionAtStake(draft.action.name, what, "new table"))
@@ -160,9 +160,8 @@ class Swapper:
             return
         why = "Put the old table aside until the new one has its name."
         draft.write(f"DROP TABLE IF EXISTS {self._aside.sql}", why=why)
-        # BigQuery does not rename a table that has keys.
-        if keys := fresh_operations.dropping_keys(old.has_primary_key, old.foreign_keys):
-            draft.write(listed(f"ALTER TABLE {target.sql} ", keys))
+        keys = fresh_operations.dropping_keys(old.has_primary_key, old.foreign_keys)
+        draft.alter(keys, "BigQuery does not rename a table that has keys.")
         draft.write(_renaming(target, self._aside), repeatable=repeatable)
 
     def _drop_aside(self) -> None:
@@ -204,15 +203,6 @@ def settle(swap: Swap, target: Target, warehouse: Warehouse) -> None:
         for name, table in found.items():
             if name != target or not warehouse.query(f"SELECT 1 AS one FROM {name.sql} LIMIT 1"):
                 warehouse.query(f"DROP {KEYWORDS[table.kind]} IF EXISTS {name.sql}")
-
-
-def _only_defines(statement: Statement) -> bool:
-    """Tell whether it makes a function, a view or an empty table, and may do so twice."""
-    step = statement.steps[0]
-    head, is_bare = set(step.head), find(step.tokens, 0, "AS") == len(step.tokens)
-    if step.in_block or step.verb != "CREATE" or not head & {"REPLACE", "EXISTS"}:
-        return False
-    return bool(head & {"FUNCTION", "VIEW"}) or ("EXISTS" in head and is_bare)
 
 
 def _renaming(table: Target, name: Target) -> str:

@@ -2,15 +2,14 @@
 
 from typing import NamedTuple
 
+from sqlxflow.facts.hidden_reads import calls_change_history
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.repeats import WRITING, History
-from sqlxflow.facts.selects import calls_change_history
-from sqlxflow.facts.statements import Statement
+from sqlxflow.facts.statements import Statement, open_transaction
 from sqlxflow.facts.tokens import tokenize
-from sqlxflow.googlesql.splitter import Segment, table_key
+from sqlxflow.googlesql.splitter import Segment
 from sqlxflow.script.draft import Draft
 
-_DML = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE"})
 _BREAKING = frozenset({"CREATE", "DROP", "ALTER", "LOAD", "GRANT", "REVOKE", "EXPORT"})
 
 
@@ -26,21 +25,10 @@ class Span(NamedTuple):
 
 def span_of(draft: Draft, needed: bool) -> Span:
     """Return the user's transaction, or else, if one is `needed`, the one for us to begin."""
-    begun = None
-    for index, statement in enumerate(draft.before):
-        for step in statement.steps:
-            if step.verb == "BEGIN":
-                begun = index
-            elif step.verb == "COMMIT" or (step.verb == "ROLLBACK" and not step.in_block):
-                begun = None
-    if begun is not None:
-        commits = [i for i, each in enumerate(draft.after) if "COMMIT" in _verbs(each)]
+    if (begun := open_transaction(draft.before)) is not None:
+        commits = [i for i, each in enumerate(draft.after) if "COMMIT" in each.verbs]
         return Span(begun, commits[0] if commits else 0, True, bool(commits))
     return _around_changes(draft) if needed else Span(len(draft.before), 0)
-
-
-def changes_table(statement: Statement, draft: Draft) -> bool:
-    return any(step.verb in _DML and step.target == draft.table for step in statement.steps)
 
 
 def reads_change_history(draft: Draft) -> bool:
@@ -56,11 +44,10 @@ def reads_change_history(draft: Draft) -> bool:
 
 def check_staging_first(draft: Draft, inside: list[Statement]) -> None:
     """Such a query runs before the transaction, so it must not need what happens in there."""
-    names = {table_key(token) for token in draft.query.tokens if token.kind == "path"}
     for statement in inside:
         for step in statement.steps:
             sets = step.verb in ("SET", "DECLARE", "CALL", "EXECUTE")
-            if sets or (step.verb in WRITING and step.target in names):
+            if sets or (step.verb in WRITING and step.target in draft.query.table_keys):
                 raise draft.rejection(
                     "BigQuery takes no APPENDS or CHANGES in a transaction, so assert_before_write "
                     "runs this query before the operations that change the table's rows, and it "
@@ -72,10 +59,12 @@ def check_staging_first(draft: Draft, inside: list[Statement]) -> None:
 def _around_changes(draft: Draft) -> Span:
     """Take in every operation that changes the table's rows, such as a DELETE before an append."""
     before, after = draft.before, draft.after
-    start = next((i for i, each in enumerate(before) if changes_table(each, draft)), len(before))
+    start = next(
+        (i for i, each in enumerate(before) if each.changes_rows_of(draft.table)), len(before)
+    )
     # What follows a block that the pre-operations leave open may be its exception handler.
     closed = all(each.closed for each in before)
-    later = [i + 1 for i, each in enumerate(after) if closed and changes_table(each, draft)]
+    later = [i + 1 for i, each in enumerate(after) if closed and each.changes_rows_of(draft.table)]
     span, history = Span(start, max(later, default=0)), History()
     for index, statement in enumerate((*before, *after[: span.stop])):
         breaks = [_ends_transaction(step, history) for step in statement.steps]
@@ -94,7 +83,3 @@ def _ends_transaction(step: Segment, history: History) -> bool:
     if calls_change_history(step.tokens):
         return True
     return step.verb in ("BEGIN", "COMMIT", "RETURN") or (step.verb in _BREAKING and not temporary)
-
-
-def _verbs(statement: Statement) -> set[str]:
-    return {step.verb for step in statement.steps}

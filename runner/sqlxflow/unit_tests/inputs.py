@@ -1,20 +1,17 @@
 """An action's SQL, with a test's inputs where it names tables."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sqlxflow.compiler.checks import identifier
-from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements, UnitTest
-from sqlxflow.facts.repeats import temporary
+from sqlxflow.compiler.manifest import Manifest, Sql, Statements, UnitTest
+from sqlxflow.facts.edits import edited, in_place_of
+from sqlxflow.facts.mentions import Mention, catalog_views, mentions
+from sqlxflow.facts.repeats import WRITING, temporary
 from sqlxflow.facts.statements import Statement, split, variables_set
-from sqlxflow.facts.tokens import is_table, tokenize
-from sqlxflow.googlesql.lexer import RESERVED, Token, key_at
+from sqlxflow.facts.tokens import stars_over, tokenize
 from sqlxflow.unit_tests import pseudocolumns
 from sqlxflow.unit_tests.metadata import is_described
-
-_BEFORE_A_SOURCE = ("FROM", "JOIN", ",", "USING", "UPDATE", "DELETE")
-_NO_ALIAS = RESERVED | {"PIVOT", "UNPIVOT", "QUALIFY", "MATCH_RECOGNIZE"}
 
 
 class Setup(NamedTuple):
@@ -25,39 +22,21 @@ class Setup(NamedTuple):
 
 def substituted(sql: Sql, tables: Mapping[str, str]) -> Sql:
     """Replace tables by other SQL, under the alias that their own name gave them."""
-    tokens = tokenize(sql.text)
-    edits: list[tuple[int, int, str]] = []
-    hidden: dict[int, list[str]] = defaultdict(list)
-    for index, token in enumerate(tokens):
-        name = token.text.replace("`", "")
-        if token.kind != "path" or name not in tables:
-            continue
-        new, alias = tables[name], _alias(tokens, index)
+    tokens, hidden = tokenize(sql.text), defaultdict[int, list[str]](list)
+    named = pseudocolumns.pseudocolumns_in(tokens)
+
+    def given_for(table: Mention) -> str | None:
+        if not table.place or not (new := tables.get(".".join(table.path))):
+            return None
         given = pseudocolumns.given_by(new)
-        named = [each for each in given if each in pseudocolumns.pseudocolumns_in(tokens)]
-        if unused := [each for each in given if each not in named]:
-            new = f"(SELECT * EXCEPT ({', '.join(unused)}) FROM {new})"
-        if key_at(tokens, index - 1) in _BEFORE_A_SOURCE and not alias:
-            alias = name.rpartition(".")[2]
-            new += f" AS {identifier(alias)}"
-        edits.append((token.start, token.end, new))
-        for star in pseudocolumns.stars_over(tokens, index, alias) if named else ():
-            hidden[star] += (each for each in named if each not in hidden[star])
-    for star, names in hidden.items():
-        at, words = pseudocolumns.leaving_out(tokens, star, names)
-        edits.append((at, at, words))
-    text, lines = sql.text, list(sql.lines)
-    for start, end, new in sorted(edits, reverse=True):
-        row, rows = sql.text.count("\n", 0, start), sql.text.count("\n", start, end)
-        lines[row : row + 1 + rows] = [sql.lines[row]] * (new.count("\n") + 1)
-        text = text[:start] + new + text[end:]
-    return Sql(text, tuple(lines))
+        for star in stars_over(tokens, table.place.start, table.place.alias or table.path[-1]):
+            hidden[star] += [each for each in given if each in named and each not in hidden[star]]
+        unused = ", ".join(each for each in given if each not in named)
+        return f"(SELECT * EXCEPT ({unused}) FROM {new})" if unused else new
 
-
-def _alias(tokens: Sequence[Token], index: int) -> str:
-    index += 1 + (key_at(tokens, index + 1) == "AS")
-    named = (t for t in tokens[index : index + 1] if t.kind == "path" and t.key not in _NO_ALIAS)
-    return next((token.parts[-1] for token in named), "")
+    edits = list(in_place_of(mentions(sql.text), given_for))
+    edits += (pseudocolumns.leaving_out(tokens, *each) for each in hidden.items() if each[1])
+    return edited(sql, edits)
 
 
 def split_with(tables: Mapping[str, str], operations: Iterable[Sql], file: str) -> list[Statement]:
@@ -68,12 +47,12 @@ def gives_stored_rows(test: UnitTest) -> bool:
     return test.action in test.inputs
 
 
-def setup_of(statements: list[Statement], manifest: Manifest) -> Setup:
+def setup_of(statements: list[Statement]) -> Setup:
     """Keep the variables, temporary functions and temporary tables that need no real table."""
     setup = temporary(statements)
     plain = [each for each in setup if "FUNCTION" not in each.steps[0].head]
-    reading = [each for each in plain if real_tables(each, manifest)]
-    lacking = [name for each in reading for name in real_tables(each, manifest)]
+    reading = [each for each in plain if real_tables(each)]
+    lacking = [name for each in reading for name in real_tables(each)]
     # A variable whose SET is left out must go too, or the query would run with it NULL.
     dropped = list(reading)
     for statement in dropped:
@@ -86,38 +65,29 @@ def setup_of(statements: list[Statement], manifest: Manifest) -> Setup:
     return Setup([each for each in setup if each not in dropped], list(dict.fromkeys(lacking)))
 
 
-def real_tables(statement: Statement, manifest: Manifest) -> list[str]:
-    tokens, found = statement.tokens, []
-    for index, token in enumerate(tokens):
-        name = token.text.replace("`", "")
-        if token.kind != "path" or token.parts[0] == "_session" or key_at(tokens, index + 1) == "(":
-            continue
-        last = index
-        while key_at(tokens, last + 1) in ("-", ".") and last + 2 < len(tokens):
-            last += 2
-        is_named = ("." in name or last > index) and not is_described(tokens[last])
-        if name in manifest.actions or (is_named and is_table(tokens, index)):
-            found.append(name)
-    return found
+def real_tables(statement: Statement) -> list[str]:
+    text = statement.sql.text
+    views = (view for view in catalog_views(text) if not is_described(view))
+    return [".".join(table.path) for table in (*mentions(text), *views)]
 
 
 def _written(statement: Statement) -> set[str]:
     """The variables and temporary tables that a statement gives a value."""
-    names: set[str] = set()
-    for step in statement.steps:
-        if step.verb in ("DECLARE", "SET"):
-            names.update(variables_set(step)[0])
-        elif step.verb in ("CREATE", "INSERT", "UPDATE", "DELETE", "MERGE"):
-            names.add(step.target.removeprefix("_session."))
-    return names
+    tables = (step.target for step in statement.steps if step.verb in WRITING)
+    variables = {name for step in statement.steps for name in variables_set(step)[0]}
+    return variables | {table.removeprefix("_session.") for table in tables}
 
 
 def tested_statements(test: UnitTest, manifest: Manifest) -> Statements:
     """The query and what sets it up. Stored rows stand in as an input like any other."""
-    action: Action = manifest.actions[test.action]
+    setup, query = tested_query(test, manifest)
+    before = tuple(statement.sql for statement in setup.statements)
+    return Statements(query and substituted(query, test.inputs), before)
+
+
+def tested_query(test: UnitTest, manifest: Manifest) -> tuple[Setup, Sql | None]:
+    action = manifest.actions[test.action]
     branch, query = action.statements, test.named_query or test.query
     if gives_stored_rows(test) and action.incremental:
         branch, query = action.incremental, action.incremental.query
-    setup = setup_of(split_with(test.inputs, branch.pre_operations, action.file), manifest)
-    before = tuple(statement.sql for statement in setup.statements)
-    return Statements(query and substituted(query, test.inputs), before)
+    return setup_of(split_with(test.inputs, branch.pre_operations, action.file)), query

@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements, Target, UnitTest
-from sqlxflow.facts.repeats import History, temporary
-from sqlxflow.facts.statements import Statement, Unrunnable
-from sqlxflow.googlesql.splitter import Segment
+from sqlxflow.facts.repeats import TRANSACTIONS, History, temporary
+from sqlxflow.facts.statements import DML, Statement, Unrunnable
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse
 from sqlxflow.script import prepare
@@ -19,8 +18,6 @@ from sqlxflow.unit_tests.inputs import real_tables, setup_of, split_with, substi
 from sqlxflow.unit_tests.stand_ins import StandIns
 
 _STORED = Target("", "", "sqlxflow_stored")
-_DML = ("INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE")
-_TRANSACTIONS = ("BEGIN", "COMMIT", "ROLLBACK")
 
 
 def load_script(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> tuple[Sql, Script]:
@@ -32,7 +29,7 @@ def load_script(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> tup
     table = Table(
         kind="table", columns=columns, partitioning=read_partitioning(action.partition_by)
     )
-    aimed = _aimed(action, test, manifest)
+    aimed = _aimed(action, test)
     manifest = replace(
         manifest, action_settings={aimed.name: manifest.settings_for(action)}, project_config={}
     )
@@ -50,7 +47,7 @@ def load_script(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> tup
     return joined([*create, *load, f"SELECT * FROM {_STORED.sql}"], action.line), script
 
 
-def _aimed(action: Action, test: UnitTest, manifest: Manifest) -> Action:
+def _aimed(action: Action, test: UnitTest) -> Action:
     """Keep what decides the rows, and nothing that describes or guards the real table."""
     branch, tables = (
         action.incremental or action.statements,
@@ -58,7 +55,7 @@ def _aimed(action: Action, test: UnitTest, manifest: Manifest) -> Action:
     )
     before = split_with(tables, branch.pre_operations, action.file)
     after = split_with(tables, branch.post_operations, action.file)
-    kept = _operations([*before, *after], action, manifest)
+    kept = _operations([*before, *after], action)
     statements = Statements(
         query=branch.query and substituted(branch.query, tables),
         pre_operations=tuple(each.sql for each in before if each in kept),
@@ -84,24 +81,20 @@ def _aimed(action: Action, test: UnitTest, manifest: Manifest) -> Action:
     )
 
 
-def _operations(statements: list[Statement], action: Action, manifest: Manifest) -> list[Statement]:
+def _operations(statements: list[Statement], action: Action) -> list[Statement]:
     """Keep the set-up and what changes the table's own rows. Nothing else may run."""
-    kept, history = setup_of(statements, manifest).statements, History()
+    kept, history = setup_of(statements).statements, History()
     setup = temporary(statements)
     for statement in statements:
         steps = [step for step in statement.steps if not history.changes_nothing(step)]
-        own = list(filter(_changes_stored_rows, steps))
-        others = [step for step in steps if step not in own and step.verb not in _TRANSACTIONS]
+        own = [step for step in steps if step.verb in DML and step.target == _STORED.name]
+        others = [step for step in steps if step not in own and step.verb not in TRANSACTIONS]
         if own and (others or not statement.closed):
             text = "This block changes the table and something else, so a test cannot run it."
             raise Unrunnable(Diagnostic(text, action.file, statement.line))
-        if own and (lacking := real_tables(statement, manifest)):
+        if own and (lacking := real_tables(statement)):
             text = f"This changes the table by reading {lacking[0]}, for which there is no input."
             raise Unrunnable(Diagnostic(text, action.file, statement.line))
         if steps and not others and statement.closed and statement not in setup:
             kept.append(statement)
     return kept
-
-
-def _changes_stored_rows(step: Segment) -> bool:
-    return step.verb in _DML and step.target == _STORED.name

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Manifest, Sql, Statements, Target, UnitTest
+from sqlxflow.facts.edits import edited, in_place_of
+from sqlxflow.facts.mentions import Mention, catalog_views
 from sqlxflow.facts.statements import Unrunnable
-from sqlxflow.facts.tokens import quoted, spliced, tokenize
-from sqlxflow.googlesql.lexer import Token, key_at
+from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Column, Partitioning
 from sqlxflow.script.columns import type_of
 from sqlxflow.script.partitions import read_partitioning
@@ -36,23 +37,19 @@ class _Input(NamedTuple):
     partitioning: Partitioning | None
 
 
-def is_metadata(token: Token) -> bool:
-    parts = token.parts if token.kind == "path" else []
-    return "information_schema" in parts[:-1] or (len(parts) > 1 and parts[-1] == "__tables__")
-
-
-def is_described(token: Token) -> bool:
-    return is_metadata(token) and token.parts[-1] in _VIEWS
+def is_described(view: Mention) -> bool:
+    return view.path[-1].lower() in _VIEWS
 
 
 def refuse_metadata(sql: Sql, file: str) -> None:
     """For SQL that is about to run, in which the views that a test fills have been replaced."""
-    for token in filter(is_metadata, tokenize(sql.text)):
+    for view in catalog_views(sql.text):
         text = (
-            f"A test cannot read INFORMATION_SCHEMA.{token.parts[-1].upper()}, which describes the "
+            f"A test cannot read INFORMATION_SCHEMA.{view.path[-1].upper()}, which describes the "
             "real tables. It fills TABLES, COLUMNS, PARTITIONS and __TABLES__ from its inputs."
         )
-        raise Unrunnable(Diagnostic(text, file, sql.lines[token.line - 1]))
+        row = sql.text.count("\n", 0, view.place.start if view.place else 0)
+        raise Unrunnable(Diagnostic(text, file, sql.lines[row]))
 
 
 def with_metadata(
@@ -62,16 +59,8 @@ def with_metadata(
     action, inputs = manifest.actions[test.action], list(_inputs(test, manifest))
 
     def filled(sql: Sql) -> Sql:
-        tokens, text = tokenize(sql.text), sql.text
-        for index in reversed([n for n, token in enumerate(tokens) if is_described(token)]):
-            first = index
-            while key_at(tokens, first - 1) in ("-", "."):
-                first -= 2
-            start, end = tokens[first].start, tokens[index].end
-            path = text[start:end].replace("`", "").lower().split(".")
-            view = _view([part.strip() for part in path], inputs, describe)
-            text = spliced(text, start, end, view)
-        return Sql(text, sql.lines)
+        views = filter(is_described, catalog_views(sql.text))
+        return edited(sql, in_place_of(views, lambda view: _view(view, inputs, describe)))
 
     def branch(old: Statements) -> Statements:
         before, after = (
@@ -95,7 +84,8 @@ def _inputs(test: UnitTest, manifest: Manifest) -> Iterator[_Input]:
             yield _Input(action.target, sql, stated if stated and stated.column else None)
 
 
-def _view(path: list[str], inputs: list[_Input], describe: Describe) -> str:
+def _view(named: Mention, inputs: list[_Input], describe: Describe) -> str:
+    path = [part.lower() for part in named.path]
     view, place = path[-1], path[: -1 if path[-1] == "__tables__" else -2]
     everywhere = not place or place[-1].startswith("region-")
     listed = (each for each in inputs if everywhere or each.target.schema.lower() == place[-1])

@@ -20,7 +20,7 @@ from sqlxflow.script.draft import after_setup
 from sqlxflow.script.layout import at_line
 from sqlxflow.script.outcomes import with_cause
 from sqlxflow.script.prepare import Unrunnable, located
-from sqlxflow.unit_tests.inputs import gives_stored_rows, setup_of, split_with, substituted
+from sqlxflow.unit_tests.inputs import gives_stored_rows, substituted, tested_query
 from sqlxflow.unit_tests.loading import load_script
 from sqlxflow.unit_tests.metadata import refuse_metadata, with_metadata
 
@@ -90,17 +90,12 @@ def _tested(
 
     test, manifest = with_metadata(test, manifest, describe)
     action = manifest.actions[test.action]
-    branch = action.incremental if gives_stored_rows(test) else action.statements
-    before = split_with(test.inputs, branch.pre_operations if branch else (), action.file)
-    setup = setup_of(before, manifest)
+    setup, query = tested_query(test, manifest)
+    assert query
     try:
-        if gives_stored_rows(test):
-            if branch and branch.query:
-                refuse_metadata(branch.query, action.file)
-            return _loaded(test, manifest, warehouse, moment)
-        query = test.named_query or test.query
-        assert query
         refuse_metadata(query, action.file)
+        if gives_stored_rows(test):
+            return _loaded(test, manifest, warehouse, moment)
         sql = _query(setup.statements, substituted(query, test.inputs), action.file)
         return _Result(warehouse, sql, action.file, moment)
     except Unrunnable as rejection:
@@ -133,7 +128,7 @@ def _with_source_line(error: Diagnostic, manifest: Manifest) -> Diagnostic:
 
 def _query(setup: list[Statement], query: Sql, file: str) -> Sql:
     statements = split([query], file)
-    if len(statements) != 1 or statements[0].tokens[0].key not in ("SELECT", "WITH", "FROM", "("):
+    if len(statements) != 1 or not statements[0].is_query:
         line = statements[-1].line if statements else 0
         raise Unrunnable(Diagnostic("A unit test runs one query and nothing else.", file, line))
     return after_setup(setup, statements[0].sql)

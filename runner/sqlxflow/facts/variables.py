@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlxflow.facts.statements import Statement, split
+from sqlxflow.compiler.manifest import Sql
+from sqlxflow.facts.statements import Statement, split, steps_in, variables_set
 from sqlxflow.facts.tokens import opening
 from sqlxflow.googlesql.lexer import Token, find, key_at
-from sqlxflow.script.layout import at_line
 
 
 def without_variables(query: Statement, setup: Iterable[Statement]) -> Statement | None:
@@ -14,22 +14,17 @@ def without_variables(query: Statement, setup: Iterable[Statement]) -> Statement
     A column of the same name would hide the variable, so the result is only a guess.
     """
     values: dict[str, str] = {}
-    for statement in setup:
-        for tokens in (step.tokens for step in statement.steps if step.verb == "DECLARE"):
-            last = 1
-            while key_at(tokens, last + 1) == ",":
-                last += 2
-            default = find(tokens, last, "DEFAULT")
-            if kind := tokens[last + 1 : default]:
-                value = f"CAST(NULL AS {_text(kind, {})})"
-            else:
-                value = f"({_text(tokens[default + 1 :], values)})"
-            # Each default can double the text of the one before it.
-            if len(value) < 10_000:
-                values |= {name.parts[0]: value for name in tokens[1 : last + 1 : 2]}
+    for step in (step for step in steps_in(setup) if step.verb == "DECLARE"):
+        names, default = variables_set(step)
+        kind = step.tokens[2 * len(names) : find(step.tokens, 0, "DEFAULT")]
+        value = f"CAST(NULL AS {_text(kind, {})})" if kind else f"({_text(default, values)})"
+        # Each default can double the text of the one before it.
+        if len(value) < 10_000:
+            values |= dict.fromkeys(names, value)
     if not any(token.kind == "path" and token.parts[0] in values for token in query.tokens):
         return None
-    return split([at_line(_text(query.tokens, values), query.line)], "")[0]
+    text = _text(query.tokens, values)
+    return split([Sql(text, (query.line,) * (text.count("\n") + 1))], "")[0]
 
 
 def _text(tokens: Sequence[Token], values: dict[str, str]) -> str:
