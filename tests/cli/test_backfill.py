@@ -120,3 +120,14 @@ def test_a_table_that_deletes_its_window_first_needs_no_force(dated):
     dated.cli(*BACKFILL)
     dated.cli(*BACKFILL, "--again")
     assert dated.rows("SELECT COUNT(*) AS n FROM d.log") == [[7]]
+
+
+def test_the_dates_of_a_window_are_no_change_of_code(dated):
+    dated.cli("run")
+    dated.cli(*BACKFILL, "--force")
+    dated.cli("clean", "--runs", "0", "--yes")
+    loaded = logged(dated)
+    assert "Nothing has changed" in dated.cli("run", "--changed").stdout
+    assert logged(dated) == loaded
+    dated.write({"definitions/log.sqlx": log_of_windows(fails_on="some day")})
+    assert list(dated.cli("plan", "--changed", "--json").actions) == ["log"]

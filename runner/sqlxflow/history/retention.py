@@ -35,7 +35,8 @@ def old_runs(state: State, before: float) -> OldRuns:
         outcome = state.log(graph).outcome
         succeeded = outcome is not None and outcome.status == "succeeded"
         is_newest = succeeded and not built.issuperset(graph.actions)
-        built.update(graph.actions if succeeded else ())
+        # --changed may look past a backfill's windows, to the run before them.
+        built.update(graph.actions if succeeded and not run_id.startswith(BACKFILL) else ())
         if (outcome.at if outcome else graph.run.started_at) >= before:
             continue
         reasons = {

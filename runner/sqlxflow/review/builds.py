@@ -10,7 +10,7 @@ from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.facts.digests import Build, build_of, code_of
 from sqlxflow.messages import Rejected
 from sqlxflow.ports import Warehouse
-from sqlxflow.review.marks import marked_build
+from sqlxflow.review.marks import is_window, marked_build
 from sqlxflow.review.sides import naming
 from sqlxflow.state.graph import RunGraph
 from sqlxflow.state.progress import read_progress
@@ -94,7 +94,7 @@ def by_runs(state: State, actions: Collection[Action], with_versions: bool) -> B
     """Go back to each action's last successful run. A failed run since may have built it too."""
     codes, undecided = defaultdict[str, set[str]](set), {action.name for action in actions}
     for graph in state.history():
-        for built in builds_in(state, graph, undecided.__contains__):
+        for built in _own_builds(state, graph, undecided):
             codes[built.action.name].add(code_of(built.manifest, built.action))
             if built.run_succeeded:
                 undecided.remove(built.action.name)
@@ -103,11 +103,16 @@ def by_runs(state: State, actions: Collection[Action], with_versions: bool) -> B
     return Builds(dict(codes), undecided, _replayed(state, set(codes)) if with_versions else {})
 
 
+def _own_builds(state: State, graph: RunGraph, names: Collection[str]) -> list[Built]:
+    found = builds_in(state, graph, names.__contains__)
+    return [each for each in found if not is_window(graph.run.id, each.manifest, each.action)]
+
+
 def _replayed(state: State, names: set[str]) -> dict[str, Build]:
     """Work out each action's version, from the last run that built them all onwards."""
     runs: list[list[Built]] = []
     for graph in state.history():
-        runs.append(list(builds_in(state, graph, names.__contains__)))
+        runs.append(_own_builds(state, graph, names))
         if len(runs[-1]) == len(names):
             break
     builds: dict[str, Build] = {}

@@ -16,6 +16,7 @@ from sqlxflow.facts.digests import Build, build_of, code_of
 from sqlxflow.messages import digest
 from sqlxflow.metadata import MetadataPatch
 from sqlxflow.ports import PermanentError, TransientError, Warehouse
+from sqlxflow.scheduler.triggers.requests import BACKFILL
 
 TABLE, PROJECT, BUILD = "sqlxflow_table", "sqlxflow_project", "sqlxflow_build"
 # A label's value holds 63 characters.
@@ -37,6 +38,12 @@ def read_mark(target: Target, labels: Mapping[str, str]) -> Mark | None:
     code, _, version = labels.get(BUILD, "").partition("-")
     witnesses = frozenset(labels.get(PROJECT, "").split("-"))
     return Mark(bool(protected), witnesses, Build(code, version) if version else None)
+
+
+def is_window(run: str, manifest: Manifest, action: Action) -> bool:
+    """Tell whether a backfill loaded some days through vars, which is no change of the code."""
+    loads = action.kind in ("incremental", "operations")
+    return loads and run.startswith(BACKFILL) and bool(manifest.overrides.vars)
 
 
 class Identity:
@@ -81,7 +88,7 @@ class Labeller:
         self._pool.shutdown()
 
     def after_job(
-        self, manifest: Manifest, action: Action, succeeded: bool
+        self, manifest: Manifest, action: Action, succeeded: bool, run: str = ""
     ) -> Future[Build | None] | None:
         if not action.leaves_table:
             return None
@@ -91,7 +98,7 @@ class Labeller:
         # These entered the pool earlier, so waiting for them there cannot block it.
         parents = {p: self._builds[p] for p in action.dependencies if p in self._builds}
         self._builds[action.name] = self._pool.submit(
-            self._mark, identity, action, succeeded, parents
+            self._mark, identity, action, succeeded, run, parents
         )
         return self._builds[action.name]
 
@@ -100,6 +107,7 @@ class Labeller:
         identity: Identity,
         action: Action,
         succeeded: bool,
+        run: str,
         parents: Mapping[str, Future[Build | None]],
     ) -> Build | None:
         manifest, build = identity.manifest, None
@@ -111,7 +119,10 @@ class Labeller:
 
         # A table that misses its mark counts as changed and is never dropped, which loses nothing.
         with suppress(PermanentError, TransientError):
-            build = build_of(code_of(manifest, action), action, parent) if succeeded else None
+            if succeeded and is_window(run, manifest, action):
+                build = marked_build(self._warehouse, action)
+            elif succeeded:
+                build = build_of(code_of(manifest, action), action, parent)
             patch = MetadataPatch(labels=identity.labels(action, build))
             self._warehouse.patch(action.target, patch)
         return build
