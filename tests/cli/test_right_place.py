@@ -83,3 +83,10 @@ def test_a_var_that_is_a_slip_for_a_real_one_is_refused(project):
         assert 'Did you mean "runDate"?' in project.cli("run", "--var", slip, fails=True).stderr
     project.cli("run", "--vars", "runDate=b,build_id=7")
     assert project.rows("SELECT run_date FROM d.t") == [["b"]]
+
+
+@pytest.mark.parametrize("words", ["pause daily", "cancel last", "cancel --workflow daily"])
+def test_a_command_that_stops_things_says_when_it_only_guesses_the_place(project, words):
+    project.write({".df-credentials.json": '{"projectId": "p"}'})
+    project.write({"sqlxflow.yaml": "workflows: { daily: { schedule: '0 3 * * *' } }"})
+    assert project.cli(*words.split(), fails="maybe").stderr.count("add --on bigquery") == 1

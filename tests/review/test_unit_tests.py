@@ -133,3 +133,11 @@ def test_tests_are_chosen_by_name_table_or_tag(local):
     ):
         assert "1 unit test: 1 passed" in local.do(f"test {words}").stdout
     assert "good_test" in local.do("test good_tset", fails=True).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_run_tests_builds_nothing_while_a_file_may_be_a_broken_test(project, flags):
+    project.write({"definitions/t.sqlx": 'config { type: "table" } SELECT 1 AS n'})
+    project.write({"definitions/t_test.js": 'test("t_test").dataset("t").expect('})
+    project.cli("run", "--run-tests", "--actions", "t", *flags, fails=True)
+    assert project.cli("status", "--json").json == []

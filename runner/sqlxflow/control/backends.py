@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 LOCK_WAIT_SECONDS = 30
 POLL_SECONDS = 0.2
+_IN_DOUBT = "This acts on the local DuckDB warehouse. For BigQuery, add --on bigquery."
 _BARE_COMMAND = re.compile(r"`sqlxflow (publish|run|status)`")
 # The run's summary already says what the handlers log, so their log goes nowhere.
 logger.addHandler(logging.NullHandler())
@@ -92,6 +93,12 @@ class Backend(ExitStack, ABC):
     def _aim_error(self, _: object, error: BaseException | None, __: object) -> None:
         if isinstance(error, Rejected | PermanentError):
             error.args = (self.aimed(str(error)),)
+
+    def note_any_doubt(self) -> None:
+        """For a command that builds nothing. One that builds is refused instead."""
+        if is_in_doubt(self.place) and not self.has_announced:
+            self.listener.note(_IN_DOUBT)
+            self.has_announced = True
 
     def folder_settings(self) -> Settings:
         """What sqlxflow.yaml says now, without compiling the project."""
@@ -306,6 +313,7 @@ def open_backend(place: Place, listener: Listener | None = None, announce: bool 
     environment, listener = environment_of(place), listener or Listener()
     if announce and environment.cloud:
         listener.note(_where(place, environment.cloud))
-    elif announce and not isinstance(place, Workplace) and is_in_doubt(place):
-        listener.note("This acts on the local DuckDB warehouse. For BigQuery, add --on bigquery.")
-    return (CloudBackend if place.on == "cloud" else InProcessBackend)(place, listener)
+    backend = (CloudBackend if place.on == "cloud" else InProcessBackend)(place, listener)
+    if announce and not (environment.cloud or isinstance(place, Workplace)):
+        backend.note_any_doubt()
+    return backend

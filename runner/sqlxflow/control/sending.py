@@ -84,6 +84,7 @@ def read_message(data: bytes) -> Message | bytes:
 def deliver(backend: Backend, message: Message | bytes) -> list[RunView]:
     if builds := isinstance(message, bytes | Start | Tick | Arrived | Resume | Retry | RunAction):
         require_backend(backend.place)
+    backend.note_any_doubt()
     if _needs_release(message):
         release_folder(backend)
     backend.take_over()
@@ -160,6 +161,7 @@ def retry(backend: Backend, message: Retry, replans: bool = False) -> list[RunVi
 
 def cancel(backend: Backend, run_id: str) -> list[RunView]:
     """Return the run once it has ended, or nothing if it was only queued."""
+    backend.note_any_doubt()
     if _is_queued(backend, run_id):
         return deliver(backend, Cancel(run_id))
     graph = backend.graph(run_id)
