@@ -1,4 +1,7 @@
-"""Runs JavaScript in a V8 of its own process, within limits of time and memory."""
+"""Runs JavaScript in a V8 of its own process, within limits of time and memory.
+
+A command starts it before all else, so this module imports little.
+"""
 
 import atexit
 import os
@@ -6,12 +9,8 @@ import pickle
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-
-from sqlxflow.compiler.errors import Diagnostic, ProjectError
 
 SECONDS = 10
 MEMORY_BYTES = 384 * 2**20
@@ -26,12 +25,11 @@ class Thrown(Exception):
 class Engine:
     def __init__(self) -> None:
         self._owner = os.getpid()
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - `stop` closes it.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("v8_worker.py")],
+            [sys.executable, "-P", __file__.removesuffix("engine.py") + "v8_worker.py"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._complaints,
+            stderr=subprocess.PIPE,
             # Dates and numbers are formatted alike on a laptop and in the cloud.
             env=os.environ | {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"},
         )
@@ -44,6 +42,8 @@ class Engine:
         memory_bytes: int = MEMORY_BYTES,
     ) -> str:
         """Return a script's value. It has compiler/js through `__load`, and may ask `answer`."""
+        from sqlxflow.compiler.errors import Diagnostic, ProjectError
+
         self._send((code, seconds, memory_bytes))
         while once_busy:
             once_busy.pop()()
@@ -92,7 +92,7 @@ class Engine:
 
     def stop(self) -> None:
         if self._owner == os.getpid():
-            with suppress(BrokenPipeError), self._complaints, self._process:
+            with suppress(BrokenPipeError), self._process:
                 self._process.kill()
 
     def _send(self, message: object) -> None:
@@ -103,12 +103,12 @@ class Engine:
             self._process.stdin.flush()
 
     def _receive(self) -> tuple[str, str]:
-        assert self._process.stdout
+        assert self._process.stdout and self._process.stderr
         try:
             kind, text = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
-            self._complaints.seek(0)
-            return "aborted", self._complaints.read().decode(errors="replace")[-500:]
+            self._process.kill()
+            return "aborted", self._process.stderr.read().decode(errors="replace")[-500:]
         return kind, text
 
 

@@ -1,6 +1,5 @@
 """What goes wrong in a way that the user can fix."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from itertools import chain, zip_longest
@@ -38,6 +37,8 @@ class ProjectError(SqlxflowError):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return a sentence to append that offers the nearest known word, or nothing."""
+    import difflib
+
     by_lower_case = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f' Did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""

@@ -1,6 +1,5 @@
 """Finds the file that a `require` names, by Node's rules and then from the project's root."""
 
-import difflib
 import json
 import posixpath
 from collections.abc import Iterator
@@ -110,6 +109,8 @@ def _package(sources: Sources, folder: str) -> dict[str, Any]:
 
 
 def _missing(sources: Sources, request: str, path: str, is_path: bool) -> str:
+    import difflib
+
     name, inner = _split(request)
     if name in declared_packages(sources) and not _package(sources, f"node_modules/{name}"):
         return f'The package "{name}" is not installed. Run `npm install` in the project\'s folder.'

@@ -3,10 +3,17 @@
 V8 aborts its process when one allocation is too large, so it cannot share ours.
 """
 
+# ruff: noqa: E402 - Every command waits for these imports, so two settings come before them.
+import gc
+import sys
+
+gc.set_threshold(100_000)
+# asyncio does without it, and this process has no network.
+sys.modules["ssl"] = None  # type: ignore[assignment]
+
 import asyncio
 import os
 import pickle
-import sys
 import time
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,7 +27,8 @@ from py_mini_racer import (
     mini_racer,
 )
 
-POLL_SECONDS = 0.001
+# Questions come in bursts, so the pause between looks for one grows with the time since the last.
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.001, 0.008
 # Each script is compiled once and nearly all that is made stays alive, so caching and early
 # collections only cost time.
 V8_FLAGS = ("--no-compilation-cache", "--min-semi-space-size=32", "--initial-old-space-size=192")
@@ -50,6 +58,7 @@ class Mailbox:
         self._header = self._memory[: self.FILE_AT].cast("i")
         self._unsent = memoryview(b"")
         self._file = ""
+        self.last_used = 0.0
 
     def relay(self) -> None:
         """Pass on which file JavaScript is working on, and any question that it waits on."""
@@ -63,6 +72,7 @@ class Mailbox:
             self._unsent = memoryview(receive().encode("utf-16-le"))
         elif state != self.TAKEN:
             return
+        self.last_used = time.monotonic()
         room = len(self._memory) - self.TEXT_AT
         part, self._unsent = self._unsent[:room], self._unsent[room:]
         self._memory[self.TEXT_AT : self.TEXT_AT + len(part)] = part
@@ -91,12 +101,14 @@ def loader() -> str:
 
 async def run(v8: MiniRacer, mailbox: Mailbox, code: str, seconds: float, memory: int) -> None:
     v8.set_hard_memory_limit(memory)
-    deadline = time.monotonic() + seconds
+    mailbox.last_used = time.monotonic()
+    deadline = mailbox.last_used + seconds
     running = asyncio.create_task(v8.eval_cancelable(code))
     while not running.done():
         if time.monotonic() > deadline:
             give_up("timeout")
-        await asyncio.wait([running], timeout=POLL_SECONDS)
+        pause = min(SHORTEST_PAUSE + (time.monotonic() - mailbox.last_used) / 20, LONGEST_PAUSE)
+        await asyncio.wait([running], timeout=pause)
         mailbox.relay()
     try:
         send("result", str(running.result()))
@@ -118,16 +130,22 @@ async def serve() -> None:
     """Run scripts in one context until None asks for a fresh one."""
     init_mini_racer(flags=(*DEFAULT_V8_FLAGS, *V8_FLAGS))
     script = f'{loader()} __load("./main"); __load("./host").mailbox'
+    waiting = None
     while True:
         with mini_racer() as v8:
             try:
                 shared = v8.eval(script)
                 assert isinstance(shared, memoryview)
                 mailbox = Mailbox(shared)
-                while request := receive():
+                request = waiting or receive()
+                while request:
                     await run(v8, mailbox, *request)
+                    request = receive()
             except Exception as error:
                 give_up("broken", repr(error))
+        # Most commands compile once, so the next context is made only when it is needed.
+        while not (waiting := receive()):
+            pass
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ const { doubtWords } = require("./slips");
 const { query, statements } = require("./statements");
 const { listed, reference } = require("./values");
 
-const UNSAFE_IN_NAME = /[`\\\x00-\x1f]/g;
+const UNSAFE_IN_NAME = /[`\\\x00-\x1f]/;
 
 /** The order of evaluation is Dataform's, which shows where project code keeps a counter. */
 function evaluated(action) {
@@ -47,13 +47,10 @@ function evaluated(action) {
 function safeTarget(action, complain = false) {
   const target = action.session.finalTarget(action);
   for (const part in target) {
-    const safe = target[part].replace(UNSAFE_IN_NAME, "_");
-    if (safe !== target[part] && complain) {
-      action.fail(
-        `The ${part} ${JSON.stringify(target[part])} holds a character that no name may.`
-      );
-    }
-    target[part] = safe;
+    if (!UNSAFE_IN_NAME.test(target[part])) continue;
+    const message = `The ${part} ${JSON.stringify(target[part])} holds a character that no name may.`;
+    if (complain) action.fail(message);
+    target[part] = target[part].split(UNSAFE_IN_NAME).join("_");
   }
   return target;
 }

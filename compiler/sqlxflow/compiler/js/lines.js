@@ -92,7 +92,7 @@ const isComment = (piece) => /^(?:--|#|\/\*)/.test(piece);
 
 /** A query is written inside other SQL, where the semicolon that closes it cannot stand. */
 function withoutClosingSemicolon(text) {
-  if (!text.includes(";")) return text;
+  if (!/;\s*(?:$|[#/-])/.test(text)) return text;
   let closing = [];
   for (const { 0: piece, index } of text.matchAll(SQL_PIECE)) {
     if (piece === ";") closing.push(index);

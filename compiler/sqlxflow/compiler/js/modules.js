@@ -70,14 +70,14 @@ class Modules {
       case ".sqlx":
         return this.runSqlx(this.source(file), (...code) => this.#call(file, module, ...code));
       default:
-        return this.#call(file, module, text.replace(/^#!/, "//"));
+        // The inner function lets the code declare a name that is also one of the parameters.
+        return this.#call(file, module, `(function () {${text.replace(/^#!/, "//")}\n}).call(this)`);
     }
   }
 
   #call(file, module, code, lines) {
-    // The inner function lets the code declare a name that is also one of the parameters.
     // V8 compiles a `function` in brackets at once, and so reads it once instead of twice.
-    const wrapped = `(function (${PARAMETERS}) { return (function () {${code}\n}).call(this); })`;
+    const wrapped = `(function (${PARAMETERS}) {${code}\n})`;
     const require = (request) => this.#require(request, file);
     const name = `${path.ROOT}/${file}`;
     const folder = name.slice(0, name.lastIndexOf("/"));

@@ -4,8 +4,9 @@ const { SQL_PIECE } = require("./lines");
 
 /** Put a space between the two signs, but never in a string or in a comment that somebody wrote. */
 function separateSigns(text, session) {
-  const values = Object.values(session.vars);
-  const starts = values.filter((value) => /^-[\d.]/.test(value)).map((value) => `-${value}`);
+  const starts = (session.negativeVars ??= Object.values(session.vars)
+    .filter((value) => /^-[\d.]/.test(value))
+    .map((value) => `-${value}`));
   if (!starts.some((start) => text.includes(start))) return text;
   return text.replace(SQL_PIECE, (piece) => {
     const start = starts.find((found) => piece.startsWith(found));

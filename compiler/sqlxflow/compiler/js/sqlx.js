@@ -45,7 +45,7 @@ function program({ configs, scripts, blocks }, text, emit) {
   blocks.forEach(({ statements }, number) => {
     emit(`if (__block === ${number}) return [`, null, "");
     for (const tokens of statements) {
-      for (const token of tokens) if (token.kind === "placeholder") emit("__text`${", token, "}`,");
+      for (const token of tokens) if (token.kind === "placeholder") emit("__text((", token, ")),");
     }
     emit("];", null, "");
   });
@@ -73,8 +73,8 @@ function linesOf(file, source) {
   return lines;
 }
 
-/** A tag for a template of one placeholder, which keeps what is no text apart from its words. */
-const asText = (_, value) =>
+/** A placeholder's text. What is no text is kept apart from its words. */
+const asText = (value) =>
   value === undefined || typeof value === "function" ? value : `${value}`;
 
 /** Join a block's SQL around its values, and tell the session where each line came from. */
