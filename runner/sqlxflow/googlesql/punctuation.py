@@ -26,6 +26,7 @@ _NEVER_NEXT = {
     ",": _STOPS,
 }
 _FOREIGN = {"%": "MOD(a, b)", "::": "CAST(a AS type)", "==": "="}
+_WATCHED = {*_CLAUSES, *_NEVER_NEXT, ")", "]", "%", ":", "="}
 
 
 def check_punctuation(tokens: Sequence[Token], has_pipes: bool) -> Token | None:
@@ -34,7 +35,8 @@ def check_punctuation(tokens: Sequence[Token], has_pipes: bool) -> Token | None:
     brackets: list[tuple[Token, str]] = []
     clause = ""
     for index, token in enumerate(tokens):
-        key = token.key
+        if (key := token.key) not in _WATCHED:
+            continue
         if key in _CLAUSES and (key, key_at(tokens, index - 1)) != ("FROM", "DISTINCT"):
             clause = key
         elif key in ("(", "["):

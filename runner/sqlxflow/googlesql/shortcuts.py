@@ -1,7 +1,8 @@
 """Short ways to the trees that sqlglot's parser would build.
 
 That parser tries every dialect's syntax at each token. Each method here recognizes what most SQL
-is made of, such as a column before a comma, and leaves all else to it.
+is made of, such as a column before a comma, and leaves all else to it. A test compares
+the trees with and without them.
 """
 
 from typing import Any, ClassVar
@@ -39,6 +40,7 @@ _ARGUMENT_STARTS = _kinds("L_PAREN TABLE ALL DISTINCT")
 
 
 def _identifier(token: Token) -> exp.Identifier:
+    """Of a node's place, only the line is ever read."""
     node = exp.Identifier(this=token.text, quoted=token.token_type is _QUOTED)
     node._meta = {"line": token.line}
     return node

@@ -111,9 +111,8 @@ def members(value: Value) -> list[Named]:
 def value_table(name: str, row: Value) -> Source:
     if row.type == UNKNOWN:
         return Source(name, [Named(REST.name, row)], value=row)
-    return Source(
-        name, members(row) if row.type.name == "STRUCT" else [Named(name, row)], value=row
-    )
+    columns = members(row) if row.type.name == "STRUCT" else [Named(name, row)]
+    return Source(name, columns, value=row)
 
 
 def field_of(value: Value, name: str) -> Value:

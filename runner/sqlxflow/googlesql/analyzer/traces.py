@@ -47,6 +47,7 @@ class Origin(NamedTuple):
 
 
 def known(traces: Iterable[Trace | None]) -> tuple[Trace, ...]:
+    """Leave out those of values that have none."""
     return tuple(filter(None, traces))
 
 
