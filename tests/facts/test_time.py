@@ -4,8 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sqlxflow.facts import time
-from sqlxflow.facts.time import Volatility
+from sqlxflow.facts.time.origins import origins
+from sqlxflow.facts.time.readings import readings
+from sqlxflow.facts.time.snapshots import keeps_history, snapshot
+from sqlxflow.facts.time.stamps import stamps
+from sqlxflow.facts.time.volatility import Volatility, volatility_of
+from sqlxflow.facts.time.windows import deletes, lag, span, window
 from sqlxflow.script.clock import at_moment
 from tests.facts.conftest import cases
 
@@ -17,7 +21,7 @@ FLAGS = ("closed", "inherited", "real_time", "javascript", "whole_groups", "aggr
 def test_each_reading_of_the_clock_has_its_rule(facts_for, case):
     facts = facts_for(case)
     [name] = (name for name in facts.manifest.actions if name.endswith(".t"))
-    assert [rule for _, rule in time.readings(facts, name)] == case["rules"]
+    assert [rule for _, rule in readings(facts, name)] == case["rules"]
     action = at_moment(facts.manifest, name, MOMENT.timestamp()).actions[name]
     texts = [sql.text for sql in (action.incremental or action.statements).in_order]
     literals = " ".join([*texts, action.update_partition_filter]).count("2026-03-05 03:00:00+00")
@@ -25,7 +29,7 @@ def test_each_reading_of_the_clock_has_its_rule(facts_for, case):
     if "pinned" in case:
         assert texts[0].strip() == case["pinned"]
     if "stamps" in case:
-        assert sorted(time.stamps(facts, name)) == case["stamps"]
+        assert sorted(stamps(facts, name)) == case["stamps"]
 
 
 def in_words(span):
@@ -38,22 +42,22 @@ def in_words(span):
 @pytest.mark.parametrize("case", cases("windows.yaml"))
 def test_the_window_and_its_span(facts_for, case):
     facts = facts_for(case)
-    window, span = time.window(facts, T), time.span(facts, T, MOMENT)
-    mark = window.watermark if window.kind == "watermark" else None
-    words = [window.kind, window.column, *(flag for flag in FLAGS if getattr(window, flag))]
+    cut, loaded = window(facts, T), span(facts, T, MOMENT)
+    mark = cut.watermark if cut.kind == "watermark" else None
+    words = [cut.kind, cut.column, *(flag for flag in FLAGS if getattr(cut, flag))]
     words += [flag for flag in ("has_default", "on_stamp") if getattr(mark, flag, False)]
     found = {
-        "is": " ".join(filter(None, words + ["undated"] * (not window.dated))),
-        "zone": window.zone,
-        "snapshot": time.snapshot(facts, T),
-        "parents": [name.rpartition(".")[2] for name in window.parents],
-        "span": span and in_words(span),
-        "lag": time.lag(facts, T, MOMENT).days,
-        "history": time.keeps_history(facts, T),
-        "grain": window.grain,
+        "is": " ".join(filter(None, words + ["undated"] * (not cut.dated))),
+        "zone": cut.zone,
+        "snapshot": snapshot(facts, T),
+        "parents": [name.rpartition(".")[2] for name in cut.parents],
+        "span": loaded and in_words(loaded),
+        "lag": lag(facts, T, MOMENT).days,
+        "history": keeps_history(facts, T),
+        "grain": cut.grain,
         "margin": mark and mark.margin / timedelta(hours=1),
-        "clears": any(each and each.covers(span) for each in time.deletes(facts, T, MOMENT)),
-        "condition": window.edges and window.edges[0].condition(MOMENT),
+        "clears": any(each and each.covers(loaded) for each in deletes(facts, T, MOMENT)),
+        "condition": cut.edges and cut.edges[0].condition(MOMENT),
     }
     expected = {
         "zone": "UTC",
@@ -79,7 +83,7 @@ def test_a_columns_origins_are_followed_through_ctes_variables_and_views(facts_f
     for column, origin in (
         expected | {"counted": "itself", "id": "", "stored": "", "day": ""}
     ).items():
-        assert " ".join(time.origins(facts, T, column)) == origin, column
+        assert " ".join(origins(facts, T, column)) == origin, column
 
 
 @pytest.mark.parametrize(
@@ -95,7 +99,7 @@ def test_a_columns_origins_are_followed_through_ctes_variables_and_views(facts_f
     ],
 )
 def test_what_is_volatile_in_a_text(sql, expected):
-    assert time.volatility_of(sql) == Volatility(**expected)
+    assert volatility_of(sql) == Volatility(**expected)
 
 
 def test_a_long_chain_of_tables_hands_on_its_window_and_its_stamp(project, facts_for):
@@ -104,11 +108,11 @@ def test_a_long_chain_of_tables_hands_on_its_window_and_its_stamp(project, facts
     project.write({"definitions/chain.js": f"for (let n = 1; n <= 1100; n++) {chain}"})
     sql = 'SELECT * FROM ${ref("s1100")} WHERE loaded_at IS NOT NULL'
     facts = facts_for({"sql": sql, "with": {"s0": f'config {{ type: "table" }} {first}'}})
-    assert in_words(time.span(facts, T, MOMENT)) == "03-05 .. 03-06"
-    assert time.stamps(facts, T) == {"loaded_at"}
+    assert in_words(span(facts, T, MOMENT)) == "03-05 .. 03-06"
+    assert stamps(facts, T) == {"loaded_at"}
 
 
 def test_sql_that_is_too_deep_keeps_the_real_time_and_has_no_known_window(facts_for):
     facts = facts_for({"sql": f"SELECT {'ABS(' * 2000}CURRENT_DATE(){')' * 2000} AS day"})
-    assert [rule for _, rule in time.readings(facts, T)] == ["unread"]
-    assert time.window(facts, T).kind == "unknown"
+    assert [rule for _, rule in readings(facts, T)] == ["unread"]
+    assert window(facts, T).kind == "unknown"

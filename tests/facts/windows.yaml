@@ -15,7 +15,7 @@ days in a zone:
   is: clock at_ closed
   zone: Asia/Tokyo
   span: 03-03 15:00 .. 03-04 15:00
-  condition: DATE(at_, 'Asia/Tokyo') = (DATE(TIMESTAMP '2026-03-05 03:00:00+00', 'Asia/Tokyo') - 1)
+  condition: DATE(at_, 'Asia/Tokyo') = DATE(TIMESTAMP '2026-03-05 03:00:00+00', 'Asia/Tokyo') - 1
 midnights in a zone:
   sql: |
     SELECT * FROM raw.x WHERE seen >= TIMESTAMP(CURRENT_DATE('America/New_York') - 1, 'America/New_York')

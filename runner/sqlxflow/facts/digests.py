@@ -7,6 +7,7 @@ import msgspec
 
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.compiler.settings import ActionSettings
+from sqlxflow.facts.texts import steps_of
 from sqlxflow.googlesql.lexer import tokenize
 from sqlxflow.messages import digest
 
@@ -44,6 +45,17 @@ def _digest(manifest: Manifest, action: Action, read: Callable[[str], str]) -> s
         if action.strategy == "merge" and getattr(settings, name) != getattr(usual, name)
     }
     return digest(_form(action, read), merging)
+
+
+def rows_digest(action: Action) -> str:
+    """Of all that decides an incremental table's rows: no description, label, grant or comment."""
+    words = []
+    for branch in action.branches:
+        steps = steps_of([*branch.pre_operations, *filter(None, [branch.query])])
+        later = steps_of(branch.post_operations)
+        steps += (step for step in later if step.verb in ("INSERT", "UPDATE", "DELETE", "MERGE"))
+        words.append([[token.text for token in (*s.control, *s.tokens)] for s in steps])
+    return digest(words[0], words[-1], action.unique_key)
 
 
 def build_of(code: str, action: Action, parent: Callable[[str], Build | None]) -> Build:

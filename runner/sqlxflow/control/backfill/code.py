@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Manifest
-from sqlxflow.facts.dating import Query
 from sqlxflow.facts.digests import code_of
 from sqlxflow.facts.project import facts_of, through_views
+from sqlxflow.facts.time.outputs import Output
 from sqlxflow.facts.time.snapshots import run_dated
 from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.facts.time.values import is_refilled
@@ -73,11 +73,12 @@ class Code:
     def moves(self, name: str, columns: Collection[str], names: tuple[str, ...]) -> bool:
         """Tell whether columns are computed from the window's dates, or from the clock."""
         others = self.other_probe(names) if names else self.at_another_time
-        one, other = (
-            [token.key for token in Query(each.actions[name]).dating(columns).tokens]
-            for each in (self.probed(names), others)
-        )
-        return one != other or any(word.startswith("CURRENT_DATE") for word in one)
+        one, other = (Output(facts_of(each), name) for each in (self.probed(names), others))
+        clocks = one.clocks(columns) & {"CURRENT_DATE", "CURRENT_DATETIME"}
+        return bool(clocks) or one.code(columns) != other.code(columns)
+
+    def output(self, name: str, names: tuple[str, ...] = (), first_build: bool = False) -> Output:
+        return Output(facts_of(self.probed(names)), name, first_build)
 
     def window(self, name: str, names: tuple[str, ...] = (), first_build: bool = False) -> Window:
         return window(facts_of(self.probed(names)), name, first_build)
@@ -121,13 +122,14 @@ class Code:
 
     def stores_time(self, name: str, names: tuple[str, ...] = ()) -> bool:
         """Tell whether a row's values depend on the run's moment, or on the window's dates."""
-        manifest, ignored = self.probed(names), stamps(self.facts, name)
+        output = self.output(name, names)
+        columns = output.named_except(stamps(self.facts, name))
         others = [self.other_probe(names)] * bool(names)
         if self.manifest.reads_clock:
             others.append(self.compiled(self.values(names, *PROBE), _OTHER_MOMENT))
-        words = Query(manifest.actions[name]).outputs(ignored)
-        return any(word.startswith("CURRENT_") for word in words) or any(
-            name not in other.actions or Query(other.actions[name]).outputs(ignored) != words
+        return bool(output.clocks(columns)) or any(
+            name not in other.actions
+            or Output(facts_of(other), name).code(columns) != output.code(columns)
             for other in others
         )
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sqlxflow.compiler.manifest import Action, Statements
+from sqlxflow.compiler.manifest import Action
 from sqlxflow.control.backfill.code import Code
 from sqlxflow.control.backfill.request import Refused
-from sqlxflow.facts.dating import steps_of
 from sqlxflow.facts.repeats import History
+from sqlxflow.facts.texts import steps_of
 
 
 def refuse_own_rows(action: Action) -> None:
@@ -17,7 +17,7 @@ def refuse_own_rows(action: Action) -> None:
         ("pre", branch.pre_operations, ("INSERT", "MERGE", "UPDATE", "LOAD")),
         ("post", branch.post_operations, ("INSERT", "LOAD")),
     ):
-        for step in steps_of(Statements(operations=operations)):
+        for step in steps_of(operations):
             if step.verb in verbs and step.target == own:
                 raise Refused(
                     f"writes rows of its own in {when}_operations ({step.verb}), so its query "
@@ -28,7 +28,7 @@ def refuse_own_rows(action: Action) -> None:
 def appended_to(action: Action) -> list[str]:
     """The tables to which an operation would add its rows a second time."""
     history = History()
-    steps = [step for step in steps_of(action.statements) if not history.repeatable(step)]
+    steps = [step for step in steps_of(action.statements.in_order) if not history.repeatable(step)]
     return [step.target for step in steps if step.verb in ("INSERT", "LOAD")]
 
 
@@ -71,8 +71,8 @@ def _moving_deletes(
 def _deletes(action: Action, table: str, after: bool) -> list[list[str]]:
     """Each with the words of the variables that it names."""
     branch = action.incremental or action.statements
-    before = steps_of(Statements(operations=(*branch.pre_operations, *branch.operations)))
-    steps = steps_of(Statements(operations=branch.post_operations)) if after else before
+    before = steps_of((*branch.pre_operations, *branch.operations))
+    steps = steps_of(branch.post_operations) if after else before
     variables = {
         step.target.upper(): [token.key for token in step.tokens if token.key != "="]
         for step in before

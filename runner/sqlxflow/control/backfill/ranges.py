@@ -9,7 +9,6 @@ from sqlxflow.control.backfill.reach import Reach
 from sqlxflow.control.backfill.request import DAY, Refused, Request, period_end, period_start
 from sqlxflow.control.backfill.stored import Extent
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
-from sqlxflow.facts.dating import Query
 from sqlxflow.facts.time.windows import Window, deletes, lag, span
 from sqlxflow.history.overview import next_moment
 
@@ -62,7 +61,7 @@ class Ranges:
                 )
         watermark = self._window.watermark
         follows = watermark.column if watermark and watermark.table == name else ""
-        follows = follows or Query(self._action).watermark() * (kind == "unknown")
+        follows = follows or self._code.output(name).watermark() * (kind == "unknown")
         if watermark and watermark.from_metadata:
             follows = column
         if follows and follows == column:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from sqlxflow.control.backfill.code import Code
 from sqlxflow.days import TICK, Days, day_at
-from sqlxflow.facts.dating import Query
 
 
 class Changed(NamedTuple):
@@ -38,7 +37,7 @@ class Reach:
         """The first and last day that each source brings, or None if any day may change."""
         found, queue = [], [(name, frozenset([column]))]
         for reader, columns in queue:
-            query = Query(self._code.manifest.actions[reader], first_build=True)
+            query = self._code.output(reader, first_build=True)
             parents = [
                 each
                 for each in self._code.reads(reader)
@@ -46,7 +45,7 @@ class Reach:
             ]
             if query.mixes_days(columns):
                 return None
-            names = query.dating(columns).names
+            names = query.inputs(columns)
             for parent in parents:
                 target = self._code.manifest.actions[parent].target
                 if query.looks_up(target.key, columns):
@@ -66,6 +65,7 @@ class Reach:
         """What a column is cut to, and in which zone, here or in the plain tables behind."""
         names, period, zone = frozenset([column]), "", ""
         for each in (name, *filter(self._code.is_plain, self._code.behind(name))):
-            dating = Query(self._code.manifest.actions[each]).dating(names)
-            names, period, zone = dating.names, period or dating.period, zone or dating.zone
+            query = self._code.output(each)
+            period, zone = period or query.period(names), zone or query.zone(names)
+            names = query.inputs(names)
         return period, zone

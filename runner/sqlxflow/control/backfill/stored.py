@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 from sqlxflow.compiler.checks import column_path
 from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.days import Days, day_at, midnight
-from sqlxflow.facts.dating import Query
 from sqlxflow.facts.project import facts_of
+from sqlxflow.facts.time.outputs import Output
 from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.facts.time.windows import Window, window
 from sqlxflow.facts.tokens import quoted
@@ -51,7 +51,7 @@ class Stored:
         """`target` is the table's name, where that is not the action's."""
         self._target = target or action.target
         self._warehouse, self._manifest, self._action = warehouse, manifest, action
-        self.table = table
+        self.table, self._output = table, Output(facts_of(manifest), action.name)
 
     def dated(self) -> Extent | None:
         found = window(facts_of(self._manifest), self._action.name)
@@ -72,7 +72,7 @@ class Stored:
         times = [name for name in times if name not in ignored]
         stated = [self.table.partitioning.column.lower()] if self.table.partitioning else []
         stated += (".".join(column_path(key.lower())) for key in self._action.unique_key)
-        if (mark := Query(self._action).watermark()) and mark not in ignored:
+        if (mark := self._output.watermark()) and mark not in ignored:
             yield mark
         yield from (name for name in stated if name in times)
         yield from times * (len(times) == 1)
@@ -82,7 +82,7 @@ class Stored:
         for column in filter(None, (named(self.table.columns, name) for name in names)):
             if column.type not in (*TIME_TYPES, *SPELT_TYPES) or column.mode == "REPEATED":
                 continue
-            own = Query(self._action).dating([column.name.lower()]).zone
+            own = self._output.zone([column.name.lower()])
             dates = DayColumn(column, zone or own or "UTC")
             value = dates.value()
             [row] = self._ask(

@@ -15,7 +15,7 @@ from sqlxflow.control.backfill.request import DAY, Refused, Request, period_end,
 from sqlxflow.control.backfill.stored import Extent, Stored
 from sqlxflow.control.backfill.windows import ByClock, ByVars, Step
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
-from sqlxflow.facts.dating import Query, has_no_rows
+from sqlxflow.facts.texts import has_no_rows
 from sqlxflow.facts.time.snapshots import snapshot
 from sqlxflow.facts.time.windows import deletes, span
 from sqlxflow.script.draft import Draft
@@ -134,8 +134,7 @@ class TablePlanner:
         )
 
     def _stamps_itself(self, column: str) -> bool:
-        tokens = Query(self.action).dating([column]).tokens
-        return any(token.key.startswith("CURRENT_") for token in tokens)
+        return bool(self.code.output(self.name).clocks([column]))
 
     @property
     def _appends(self) -> bool:
@@ -154,7 +153,7 @@ class TablePlanner:
         if self.window.column or self.window.kind != "none" or not self.vars:
             return self.window.column if self.window.dated else ""
         values = self.code.values(self.vars, *PROBE).values()
-        return Query(self.code.probed(self.vars).actions[self.name]).calendar(tuple(values))
+        return self.code.output(self.name, self.vars).calendar(tuple(values))
 
     def _extent(self) -> Extent | None:
         if not self.stored:
@@ -198,9 +197,9 @@ class TablePlanner:
     def _replacing(self, days: Days, extent: Extent | None) -> Planned:
         code, window, whole = self.code, self.window, self._first_build_is_whole
         involved = (self.name, *self._staging)
-        actions = code.probed(self.vars).actions
-        names = Query(actions[self.name]).dating([days.column]).names
-        mixes = any(Query(actions[each]).mixes_days(names) for each in involved)
+        names, mixes = frozenset([days.column]), False
+        for query in (code.output(each, self.vars) for each in involved):
+            names, mixes = query.inputs(names), mixes or query.mixes_days(names)
         mixes = mixes and not (self._window_column and not window.column)
         stores_time = any(code.stores_time(each, self.vars) for each in involved)
         days = replace(days, by_key=self._goes_by_key(days, extent))

@@ -7,6 +7,7 @@ from sqlxflow.facts.outline.nesting import (
     Group,
     Items,
     clauses,
+    conjuncts,
     index_of,
     inside,
     is_name,
@@ -16,6 +17,7 @@ from sqlxflow.facts.outline.nesting import (
     split,
 )
 from sqlxflow.facts.outline.terms import (
+    AGGREGATES,
     CLOCKS,
     COMPARISONS,
     DIFFERENCES,
@@ -27,26 +29,22 @@ from sqlxflow.facts.outline.terms import (
 )
 
 _TYPES = frozenset({"DATE", "DATETIME", "TIMESTAMP", "TIME", "NUMERIC", "BIGNUMERIC", "JSON"})
-_AGGREGATES = frozenset(
-    """
-    MAX MIN SUM AVG COUNT COUNTIF ANY_VALUE ARRAY_AGG STRING_AGG LOGICAL_AND LOGICAL_OR MAX_BY
-    MIN_BY APPROX_COUNT_DISTINCT APPROX_QUANTILES ARRAY_CONCAT_AGG STDDEV VARIANCE
-    """.split()  # noqa: SIM905
-)
 _AFTER_ARGUMENTS = ("IGNORE", "RESPECT", "HAVING", "ORDER", "LIMIT")
 _BEFORE_SIGN = frozenset({"", "+", "-", "*", "/", "INTERVAL"})
 
 
-@dataclass
+@dataclass(eq=False)
 class Scope:
     """The names that an expression sees."""
 
     outer: "Scope | None" = None
-    ctes: dict[str, Relation] = field(default_factory=dict)
+    # Each WITH clause, and where its query stands.
+    ctes: dict[str, tuple[Relation, Place | None]] = field(default_factory=dict)
     # The items of FROM, by alias.
     sources: list[tuple[str, Relation]] = field(default_factory=list)
     # The aliases of SELECT, a function's parameters and the elements of UNNEST.
     values: dict[str, Term] = field(default_factory=dict)
+    is_function: bool = False
     # What was met while the clauses were read.
     grouped: bool = False
     aggregated: bool = False
@@ -66,6 +64,8 @@ class Use(NamedTuple):
     place: Place
     term: Term
     is_variable: bool
+    # Where it was found, if the SQL itself shows that.
+    scope: Scope | None = None
 
 
 class Expressions:
@@ -77,6 +77,10 @@ class Expressions:
         self.functions: dict[str, tuple[int, list[str], Items]] = {}
         self.readings: dict[Place, Term] = {}
         self.uses: list[Use] = []
+        # For each subquery, the names that it takes from the query around it.
+        self.borrowed: dict[Term, list[Use]] = {}
+        # The array behind each column such as `UNNEST(GENERATE_DATE_ARRAY(a, b)) AS day`.
+        self.calendars: dict[Term, Term] = {}
         # Each comparison and each difference of two times.
         self.comparisons: list[Term] = []
         self.additions: list[Term] = []
@@ -109,7 +113,7 @@ class Expressions:
         keys = {item.key for item in items}
         if "OR" in keys:
             return Term("OR", [self.term(part, scope) for part in split(items, "OR")])
-        if "AND" in keys and len(parts := _conjuncts(items)) > 1:
+        if "AND" in keys and len(parts := conjuncts(items)) > 1:
             return Term("AND", [self.term(part, scope) for part in parts])
         if items[0].key == "NOT":
             return Term("NOT", [self.term(items[1:], scope)])
@@ -212,7 +216,7 @@ class Expressions:
         return Term("list" if group.key == "[" else "STRUCT", values)
 
     def _subquery(self, group: Group, scope: Scope) -> Term:
-        relation = self.query(group.items, scope)
+        earlier, relation = len(self.uses), self.query(group.items, scope)
         values = [term for _, term in relation.columns]
         if len(values) != 1:
             values = [struct(relation)]
@@ -223,6 +227,7 @@ class Expressions:
             found = Term("subquery", [Term("other", [*values, rows])], relation=relation)
         found.row = frozenset(c for c in found.row if not c.sources & relation.sources)
         found.place = self.place([group])
+        self.borrowed[found] = [use for use in self.uses[earlier:] if use.scope in scope.chain()]
         return found
 
     def _arguments(self, items: Items, scope: Scope) -> list[Term]:
@@ -271,7 +276,7 @@ class Expressions:
         if "." in name:
             return Term("routine", args, name.replace("`", "").lower())
         found = self.made(name, *args)
-        if name in _AGGREGATES:
+        if name in AGGREGATES:
             scope.aggregated = True
             found.row = found.row if scope.grouped else NONE
         return found
@@ -290,7 +295,8 @@ class Expressions:
         # Taken out meanwhile, so that a function that calls itself ends.
         text, parameters, body = function = self.functions.pop(name)
         self.text, text = text, self.text
-        found = self.term(body, Scope(values=dict(zip(parameters, args, strict=False))))
+        given = dict(zip(parameters, args, strict=False))
+        found = self.term(body, Scope(values=given, is_function=True))
         self.text, self.functions[name] = text, function
         return Term("alias", [found], name)
 
@@ -316,8 +322,9 @@ class Expressions:
             named = (relation.named(first) for _, relation in each.sources)
             found = each.values.get(first) or next(filter(None, named), None)
             # No schema says whether an inner table has such a column. It does, unless the outer
-            # query's is a plain value, such as a window's start.
-            if found and guess and (self._is_own(guess) or (found.row and each.sources)):
+            # query's is a plain value, such as a window's start or a calendar's day.
+            is_plain = not (found and found.row and each.sources) or found in self.calendars
+            if found and guess and (self._is_own(guess) or not is_plain):
                 found = guess
             if found:
                 break
@@ -326,12 +333,12 @@ class Expressions:
         if not found and items[0].key in CLOCKS:
             return self._reading(items[0].key, items, [])
         is_variable = not found and first in self.variables
-        if is_variable:
-            found = Term("alias", [self.variables[first]], first)
-        found = found or guess or Term("unknown", (), first)
+        where = each if found and found is not guess else None
+        found = found or self.variables.get(first) or guess or Term("unknown", (), first)
         for name in fields:
             found = _field(found, name)
-        self.uses.append(Use(self.place(items), found, is_variable))
+        found = Term("alias", [found], first) if is_variable else found
+        self.uses.append(Use(self.place(items), found, is_variable, where))
         return found
 
     def _is_own(self, column: Term) -> bool:
@@ -353,14 +360,3 @@ def _field(whole: Term, name: str) -> Term:
 def _word(items: Items) -> Term:
     """A type or a part of a date, such as `WEEK(MONDAY)`."""
     return Term("word", (), " ".join(i.key for i in (*items[:1], *inside(items, 1))))
-
-
-def _conjuncts(items: Items) -> list[Items]:
-    parts, start, in_between = [], 0, False
-    for index, item in enumerate(items):
-        if item.key == "AND" and not in_between:
-            parts.append(items[start:index])
-            start = index + 1
-        elif item.key in ("AND", "BETWEEN"):
-            in_between = item.key == "BETWEEN"
-    return [*parts, items[start:]]

@@ -104,6 +104,9 @@ class Flow(Queries):
             if key_at(tokens, index - 1) not in ("AS", ".") or key_at(tokens, index + 1) == "("
         ]
 
+    def text_at(self, place: Place) -> str:
+        return self.texts[place.text][place.start : place.end]
+
     def _read(self) -> None:
         action = self.action
         branch = branch_of(action, self.first_build)
@@ -121,7 +124,7 @@ class Flow(Queries):
                     self._statement(step, sql is branch.query and span is spans[-1])
         checked = action.check.table if action.check else None
         stored = str(checked).lower() if checked else self.own_table
-        for index in range(len(branch.in_order), len(self.texts)):
+        for index in range(len(branch.in_order), len(self.tokens)):
             if READS_CLOCK.search(self.texts[index]):
                 self.text = index
                 rows = self.table(stored, Scope(), Place(self.text, 0, 0))

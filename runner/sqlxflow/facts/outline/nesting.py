@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from sqlxflow.facts.tokens import tokenize
+from sqlxflow.compiler.manifest import Sql
+from sqlxflow.facts.texts import steps_of
 from sqlxflow.googlesql.lexer import RESERVED, Token, key_at
-from sqlxflow.googlesql.splitter import Segment, split_script
+from sqlxflow.googlesql.splitter import Segment
 
 _PLAIN_STRING = re.compile(r"[rR]?(\"{3}|'{3}|['\"])([^\\]*)\1")
 _CLOSERS = {"(": ")", "[": "]", "CASE": "END"}
@@ -103,7 +104,23 @@ def is_query(items: Items) -> bool:
 def plain_statement(items: Items) -> Segment | None:
     """The dynamic SQL in one string with no escapes, with its tokens where they stand."""
     quoted = _PLAIN_STRING.fullmatch(items[0].text) if len(items) == 1 else None
-    tokens = tokenize(" " * (items[0].start + quoted.start(2)) + quoted[2]) if quoted else []
-    steps = [step for span in split_script(tokens) for step in span.steps]
-    by_position = any(token.text == "?" for token in tokens)
+    text = " " * (items[0].start + quoted.start(2)) + quoted[2] if quoted else ""
+    steps = steps_of([Sql(text, ())])
+    by_position = any(token.text == "?" for step in steps for token in step.tokens)
     return steps[0] if len(steps) == 1 and not (steps[0].control or by_position) else None
+
+
+def conjuncts(items: Items) -> list[Items]:
+    """`a AND (b AND c OR d) AND (x BETWEEN 1 AND 2 AND y)` has four."""
+    if len(items) == 1 and items[0].key == "(" and not is_query(inside(items, 0)):
+        return conjuncts(inside(items, 0)) or [items]
+    parts, start, in_between = [], 0, False
+    for index, item in enumerate(items):
+        if item.key == "OR":
+            return [items]
+        if item.key == "AND" and not in_between:
+            parts += conjuncts(items[start:index])
+            start = index + 1
+        elif item.key in ("AND", "BETWEEN"):
+            in_between = item.key == "BETWEEN"
+    return [*parts, *conjuncts(items[start:])] if start else [items] * bool(items)

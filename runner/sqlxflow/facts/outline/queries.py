@@ -31,10 +31,14 @@ class Queries(Expressions):
         self.temporary: dict[str, Relation] = {}
         # The moments of FOR SYSTEM_TIME AS OF, APPENDS and CHANGES.
         self.travels: list[Term] = []
-        # Where a name is read that only its own query knows.
         # For each MAX, the filters of the rows among which it looks.
         self.searches: dict[Term, tuple[Term, ...]] = {}
-        self.cte_uses: list[Place] = []
+        # Where a WITH clause is read, and where its query stands. A temporary table has no such.
+        self.cte_uses: dict[Place, Place | None] = {}
+        # Each column of a SELECT that gives one row: its name, and where the SELECT stands.
+        self.single_values: dict[Term, tuple[str, Place]] = {}
+        # The same for any column, of the last SELECT that lists it.
+        self.listed: dict[Term, tuple[str, Place]] = {}
         self.tables: set[str] = set()
         # Where each table's name stands.
         self.named_at: dict[Source, Place] = {}
@@ -43,7 +47,8 @@ class Queries(Expressions):
         if key(items, 0) == "WITH":
             outer, items = Scope(outer), items[1 + (key(items, 1) == "RECURSIVE") :]
             while key(items, 1) == "AS" and key(items, 2) == "(":
-                outer.ctes[name_of(items[0])] = self.query(inside(items, 2), outer)
+                rows = self.query(inside(items, 2), outer)
+                outer.ctes[name_of(items[0])] = rows, self.place(items[2:3])
                 items = items[3 + (key(items, 3) == ",") :]
         pipes = [n for n in range(len(items)) if items[n].key == "|" and key(items, n + 1) == ">"]
         ends = [*pipes, len(items)]
@@ -67,6 +72,10 @@ class Queries(Expressions):
             arm = self._select(items[first:end], Scope(outer))
             if key(items, start) in ("", "UNION"):
                 arms.append(arm)
+            elif key(items, start) == "EXCEPT":
+                absent = Term("NOT", [Term("EXISTS", relation=arm)])
+                absent.place = self.place(items[start:end])
+                arms[-1] = replace(arms[-1], filters=(*arms[-1].filters, absent))
         return arms[0] if len(arms) == 1 else self.union(arms, by_name)
 
     def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
@@ -100,7 +109,7 @@ class Queries(Expressions):
             keys = [self._item(part, scope) for part in split(rest[at + 1 :], ",", "BY")]
             scope.grouped = bool(keys)
             columns = (*keys, *(self._item(part, scope) for part in split(rest[:at], ",")))
-            grouping = Grouping(given.sources, tuple(term for _, term in keys))
+            grouping = Grouping(given.sources, tuple(term for _, term in keys), given.filters)
             return replace(given, columns=columns, rest=(), groupings=(*given.groupings, grouping))
         if verb == "JOIN" or verb in _JOIN_WORDS:
             return self.joined(items, scope, given)
@@ -125,6 +134,7 @@ class Queries(Expressions):
         keys = [*scope.partitions, *([tuple(values)] if distinct and not chosen.rest else [])]
         if scope.grouped or scope.aggregated:
             keys.append(self._group_keys(parts.get("GROUP", ())[1:], scope, values))
+        keys += [()] * ("LIMIT" in parts)
         order = split(parts.get("ORDER", ())[1:], ",")
         sorted_by = [self.term(part[: index_of(part, "ASC", "DESC")], scope) for part in order]
         self.terms(parts.get("LIMIT", ()), scope)
@@ -133,13 +143,21 @@ class Queries(Expressions):
             highest = Term("MAX", values)
             highest.row = frozenset()
             chosen = replace(chosen, columns=((chosen.columns[0][0], highest),))
-        for leaf in (x for _, value in chosen.columns for x in value.leaves if x.op == "MAX"):
-            self.searches.setdefault(leaf, (*rows.filters, *filters))
+            scope.aggregated, scope.grouped = True, False
+        passed = (*rows.filters, *filters)
+        for name, value in chosen.columns:
+            for leaf in (leaf for leaf in value.leaves if leaf.op == "MAX"):
+                self.searches.setdefault(leaf, passed)
+            if name and not given:
+                self.listed[value] = name, self.place(items)
+                if scope.aggregated and not scope.grouped:
+                    self.single_values.setdefault(value, self.listed[value])
         return replace(
             chosen,
-            filters=(*rows.filters, *filters),
-            groupings=(*rows.groupings, *(Grouping(rows.sources, each) for each in keys)),
+            filters=passed,
+            groupings=(*rows.groupings, *(Grouping(rows.sources, each, passed) for each in keys)),
             sources=rows.sources,
+            is_list=(distinct or scope.grouped) and len(values) == 1 and not chosen.rest,
         )
 
     def _group_keys(self, items: Items, scope: Scope, values: list[Term]) -> tuple[Term, ...]:
@@ -184,7 +202,8 @@ class Queries(Expressions):
         found = [first] if first else []
         filters = list(first.filters) if first else []
         kinds: set[str] = set()
-        for _, part in clauses(items, (",", "JOIN")):
+        listed, twice = list(clauses(items, (",", "JOIN"))), list[Grouping]()
+        for _, part in listed:
             end = index_of(part, "ON", "USING")
             stop = len(part)
             while key(part, stop - 1) in _JOIN_WORDS:
@@ -198,6 +217,11 @@ class Queries(Expressions):
                     left, right = _side_by_side(found[:-1]).get(name), relation.get(name)
                     on += [self.made("=", left, right)] if left and right and name != "," else []
                 own = relation.filters if not _is_one_row(relation) or len(found) == 1 else ()
+                if relation.is_list and len(listed) > 1:
+                    own = (Term("AND", own, "list", relation=relation),)
+                others = (each.sources for each in found[:-1] if not _is_one_row(each))
+                if own and (shared := relation.sources & frozenset().union(*others)):
+                    twice.append(Grouping(shared, (), (*filters, *own, *on)))
                 if len(found) == 2 and _is_one_row(found[0]) and not _is_one_row(relation):
                     filters = []
                 if "FULL" in kinds:
@@ -209,7 +233,8 @@ class Queries(Expressions):
                 else:
                     filters += (*own, *on)
             kinds = {item.key for item in part[stop:]}
-        return replace(_side_by_side(found), filters=tuple(dict.fromkeys(filters)))
+        rows = _side_by_side([*found, Relation(groupings=tuple(twice))])
+        return replace(rows, filters=tuple(dict.fromkeys(filters)))
 
     def _source(self, items: Items, scope: Scope) -> Relation:
         if not items:
@@ -230,7 +255,7 @@ class Queries(Expressions):
         elif items[0].key == "UNNEST":
             relation = self._elements(self.term(inside(items, 1), scope), alias, scope)
         elif is_call:
-            relation = self._table_function(written, inside(items, end), scope)
+            relation = self.table_function(written, inside(items, end), scope)
         elif "." in written and written.partition(".")[0] in dict(scope.sources):
             relation = self._elements(self.term(items[:1], scope), alias, scope)
         else:
@@ -244,10 +269,10 @@ class Queries(Expressions):
         return relation
 
     def table(self, written: str, scope: Scope, place: Place) -> Relation:
-        cte = next((each.ctes[written] for each in scope.chain() if written in each.ctes), None)
-        if cte:
-            self.cte_uses.append(place)
-        if known := cte or self.temporary.get(written.removeprefix("_session.")):
+        ctes = (each.ctes[written] for each in scope.chain() if written in each.ctes)
+        known, query = next(ctes, (self.temporary.get(written.removeprefix("_session.")), None))
+        if known:
+            self.cte_uses[place] = query
             return known
         self.tables.add(name := self.full_name(written))
         relation = table(name)
@@ -263,6 +288,7 @@ class Queries(Expressions):
             # A calendar is a table of days, cut by its two ends.
             sources = frozenset({Source("")})
             day = Term("column", (), alias, sources=sources)
+            self.calendars[day] = array
             return Relation(((alias, day),), (), (self.member(day, array),), (), sources)
         if array.op == "list" and array.args and all(each.relation for each in array.args):
             return replace(self.union([e.relation for e in array.args if e.relation]), filters=())
@@ -270,15 +296,20 @@ class Queries(Expressions):
         scope.values[alias] = element
         return Relation(((alias, element),))
 
-    def _table_function(self, name: str, items: Items, scope: Scope) -> Relation:
+    def table_function(self, name: str, items: Items, scope: Scope) -> Relation:
         given = [item for item in items if item.key not in ("TABLE", "MODEL")]
         args = self._arguments(given, scope)
         if name in ("appends", "changes"):
             self.travels += args
         relation = table(self.full_name(name))
         self.tables.add(self.full_name(name))
-        passed = [Term("AND", arg.relation.filters) if arg.relation else arg for arg in args]
-        call = Term("routine", passed, name)
+        passed = [
+            Term("AND", arg.relation.filters)
+            if arg.relation and not _is_one_row(arg.relation)
+            else arg
+            for arg in args
+        ]
+        call = Term("routine", passed, name, relation=relation)
         return replace(relation, filters=(call,))
 
 

@@ -1,14 +1,21 @@
 """Expressions with their names resolved: a variable or a CTE's column stands for its value."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 CLOCKS = frozenset({"CURRENT_DATE", "CURRENT_TIMESTAMP", "CURRENT_DATETIME", "CURRENT_TIME"})
 CHANCE = frozenset({"RAND", "GENERATE_UUID"})
 COMPARISONS = frozenset({"=", "!=", "<", "<=", ">", ">=", "IN", "LIKE"})
 DIFFERENCES = frozenset({"DATE_DIFF", "DATETIME_DIFF", "TIMESTAMP_DIFF", "TIME_DIFF"})
+AGGREGATES = frozenset(
+    """
+    MAX MIN SUM AVG COUNT COUNTIF ANY_VALUE ARRAY_AGG STRING_AGG LOGICAL_AND LOGICAL_OR MAX_BY
+    MIN_BY APPROX_COUNT_DISTINCT APPROX_QUANTILES ARRAY_CONCAT_AGG STDDEV VARIANCE
+    """.split()  # noqa: SIM905
+)
 # These give one of their arguments. `either` is a CASE, a UNION or a variable set in a branch.
 CHOICES = frozenset({"either", "COALESCE", "IFNULL", "GREATEST", "LEAST"})
 EPOCHS = {"SECONDS": 10**6, "MILLIS": 10**3, "MICROS": 1}
@@ -32,6 +39,9 @@ class Place(NamedTuple):
     text: int
     start: int
     end: int
+
+    def holds(self, inner: "Place") -> bool:
+        return self.text == inner.text and self.start <= inner.start and inner.end <= self.end
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,13 +116,36 @@ class Term:
     def readings(self) -> list["Term"]:
         return [leaf for leaf in self.leaves if leaf.op in CLOCKS]
 
-    def walk(self) -> Iterator["Term"]:
-        """Yield each term that it is made of once, itself first."""
+    def walk(self, filters: bool = False) -> Iterator["Term"]:
+        """Yield each of its parts once, itself first. `filters` adds those of its subqueries."""
         queue, seen = [self], {self}
         for term in queue:
             yield term
-            queue += (arg for arg in term.args if arg not in seen)
-            seen.update(term.args)
+            inner = (*term.args, *term.relation.filters) if filters and term.relation else term.args
+            queue += (arg for arg in inner if arg not in seen)
+            seen.update(inner)
+
+    @property
+    def row_sources(self) -> frozenset[Source]:
+        return frozenset().union(*(column.sources for column in self.row))
+
+    def is_same(self, other: "Term") -> bool:
+        """Tell whether both are one expression of one table's row."""
+        return self is other or (
+            self.shape == other.shape and not self.row_sources.isdisjoint(other.row_sources)
+        )
+
+    def replaced(self, new: Callable[["Term"], "Term | None"]) -> "Term":
+        """Put what `new` gives in place of the parts that differ from row to row."""
+
+        @cache
+        def of(term: Term) -> Term:
+            if found := new(term) if term.row else term:
+                return found
+            args = tuple(map(of, term.args))
+            return term if args == term.args else Term(term.op, args, term.text)
+
+        return of(self)
 
 
 def _all(sets: Iterable[frozenset[Term]]) -> frozenset[Term]:
@@ -130,10 +163,15 @@ def conjuncts(term: Term) -> list[Term]:
 
 
 class Grouping(NamedTuple):
-    """A GROUP BY, a DISTINCT or an OVER: rows of these tables meet if these keys are equal."""
+    """A GROUP BY, a DISTINCT or an OVER: rows of these tables meet if these keys are equal.
+
+    A LIMIT is one with no keys, and so is a join of a WITH clause with itself.
+    """
 
     sources: frozenset[Source]
     keys: tuple[Term, ...]
+    # The filters that the rows have passed by then.
+    passed: tuple[Term, ...]
 
 
 @dataclass(frozen=True)
@@ -144,10 +182,13 @@ class Relation:
     columns: tuple[tuple[str, Term], ...] = ()
     # The tables whose other columns come through `*`, each with those that are left out.
     rest: tuple[tuple[Source, frozenset[str]], ...] = ()
-    # What each of its rows has passed, on every level. `rows` stands for being a table's row.
+    # What each of its rows has passed, on every level. `rows` stands for being a table's row,
+    # `union` has one AND for each arm, and `beside` has the filters of an outer join's other side.
     filters: tuple[Term, ...] = ()
     groupings: tuple[Grouping, ...] = ()
     sources: frozenset[Source] = frozenset()
+    # It has the distinct values of one column, such as the days that have changed.
+    is_list: bool = False
 
     def named(self, name: str) -> Term | None:
         return next((term for each, term in self.columns if each == name), None)

@@ -11,7 +11,7 @@ from sqlxflow.facts.outline.terms import DIFFERENCES, Source, Term, conjuncts
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.dates import Interval
 from sqlxflow.facts.time.dating import Dating, constant, datings
-from sqlxflow.facts.time.rendering import rendered
+from sqlxflow.facts.time.rendering import Writer, as_text
 from sqlxflow.facts.time.values import ANY_MOMENT, SHARD, Drivers, Values
 
 Side = Literal["start", "end"]
@@ -127,9 +127,15 @@ class Bound:
 
     def condition(self, moment: datetime) -> str:
         """As SQL on the table's own columns, or "" if it cannot be written so."""
+
+        def column(term: Term) -> str:
+            return self.column if self.stored and term.shape == self.stored.shape else ""
+
         found = [
-            rendered(limit.values, limit.written, moment, self.stored, self.column, self.inherited)
-            for limit in self.limits
+            as_text(Writer(each.values, moment, column, self.inherited).write(each.written))
+            if each.written
+            else ""
+            for each in self.limits
         ]
         if self.picks_groups or not all(found):
             return ""

@@ -16,7 +16,7 @@ _LENGTHS = {
 }
 _MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _UNITS = [*_LENGTHS, *_MONTHS]
-_WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
+WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ELEMENTS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%E4Y": "%Y", "%E*S": "%S", "%R": "%H:%M"}
 _CAST_ELEMENTS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
@@ -53,6 +53,14 @@ def family(unit: str) -> str:
 
 def coarser(first: str, second: str) -> str:
     return max(first, second, key=lambda u: _UNITS.index(family(u)) if family(u) in _UNITS else -1)
+
+
+def is_multiple(coarse: str, fine: str) -> bool:
+    """Tell whether every `coarse` period is made of whole `fine` ones."""
+    if coarse == fine or not fine:
+        return True
+    made_of = "DAY" if family(coarse) == "WEEK" or coarse == "ISOYEAR" else coarse
+    return made_of in _UNITS and fine != "WEEK" and fine in _UNITS[: _UNITS.index(made_of) + 1]
 
 
 def zone_of(name: str) -> tzinfo:
@@ -127,7 +135,7 @@ def floor(moment: datetime, unit: str) -> datetime:
     """The start of the unit in which a local time lies."""
     day = datetime.combine(moment, time())
     if family(unit) == "WEEK":
-        first = _WEEKDAYS.index("MONDAY" if unit == "ISOWEEK" else unit[5:] or "SUNDAY")
+        first = WEEKDAYS.index("MONDAY" if unit == "ISOWEEK" else unit[5:] or "SUNDAY")
         return day - timedelta(days=(day.weekday() - first) % 7)
     if unit in _LENGTHS:
         return moment - (moment - day) % _LENGTHS[unit]

@@ -28,10 +28,7 @@ class Dating(NamedTuple):
     epoch: int = 0
 
     def same_base(self, other: "Dating") -> bool:
-        if self.base.shape != other.base.shape:
-            return False
-        mine, theirs = ({source for c in d.base.row for source in c.sources} for d in (self, other))
-        return bool(mine & theirs) or self.base is other.base
+        return self.base.is_same(other.base)
 
 
 def datings(term: Term) -> list[Dating]:

@@ -53,7 +53,7 @@ def _floors(facts: Facts, name: str) -> tuple[Bound, ...]:
 
 
 def _sources(bound: Bound) -> frozenset[Source]:
-    return frozenset().union(*(c.sources for dating in bound.datings for c in dating.base.row))
+    return frozenset().union(*(dating.base.row_sources for dating in bound.datings))
 
 
 def _raised(flow: Flow, bound: Bound) -> Bound:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sqlxflow.facts.configs import keys_of
+from sqlxflow.facts.outline.filters import filters_of
 from sqlxflow.facts.outline.flow import UNREADABLE, Flow, Write, flow_of
 from sqlxflow.facts.outline.terms import Relation, Source, Term
 from sqlxflow.facts.project import Facts
@@ -96,7 +97,7 @@ def _loads(facts: Facts, flow: Flow) -> Loads:
     hidden = following(*values.variation.reshaping)
     try:
         for write in (write for write in flow.writes if write.verb in _ADDING):
-            cuts = cutter.all_of(_filters(write.rows))
+            cuts = cutter.all_of(filters_of(write.rows))
             bounds = tuple(placed(bound, write.rows, flow.action) for bound in cuts.bounds)
             loads.append(Load(write, cuts._replace(bounds=bounds), _labels(values, write.rows)))
         hidden |= _hidden(values)
@@ -112,15 +113,6 @@ def _loads(facts: Facts, flow: Flow) -> Loads:
         ):
             feeders += [*facts.kept(_known).get(name, Loads()).feeders, name]
     return Loads(tuple(loads), tuple(dict.fromkeys(feeders)), hidden)
-
-
-def _filters(rows: Relation) -> tuple[Term, ...]:
-    """A row that is made of subqueries is cut as they are."""
-    inner = [t.relation for _, term in rows.columns for t in term.walk() if t.op == "subquery"]
-    arms = [Term("AND", each.filters) for each in inner if each and each.sources]
-    if not arms:
-        return rows.filters
-    return (*rows.filters, Term("beside" if rows.sources else "union", arms))
 
 
 def _hidden(values: Values) -> Drivers:

@@ -167,4 +167,4 @@ def _as_is(terms: Iterable[Term]) -> set[Term]:
 
 
 def _is_in(place: Place, wholes: Iterable[Place]) -> bool:
-    return any(w.text == place.text and w.start <= place.start < w.end for w in wholes)
+    return any(whole.holds(place) for whole in wholes)

@@ -1,92 +1,183 @@
-"""Writes a bound again as SQL that stands outside its query."""
+"""Writes a term again as SQL that stands outside its query."""
 
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from typing import Literal, NamedTuple
 
-from sqlxflow.facts.outline.terms import Place, Term
-from sqlxflow.facts.time.readings import pinned, rules_of
+from sqlxflow.facts.outline.terms import AGGREGATES, CLOCKS, Place, Term
+from sqlxflow.facts.time.readings import pinned, readings
 from sqlxflow.facts.time.values import Values
-from sqlxflow.facts.tokens import quoted
+from sqlxflow.facts.tokens import quoted, tokenize
 
-_COMPARING = ("=", "!=", "<", "<=", ">", ">=")
+_JOINING = ("=", "<", "<=", ">", ">=", "AND")
+_OPERATORS = ("AND", "OR", "NOT", "IN", "IS", "LIKE", "other", "negative")
+_QUERIES = ("subquery", "ARRAY", "EXISTS")
+
+
+class Piece(NamedTuple):
+    """A stretch of an expression. A `subquery` is written so that it can run on its own."""
+
+    kind: Literal["text", "column", "variable", "subquery"]
+    sql: str
 
 
 class _Impossible(Exception):
     """It names something that only its own query, or its own script, knows."""
 
 
-def rendered(
-    values: Values,
-    term: Term | None,
-    moment: datetime,
-    stored: Term | None,
-    column: str,
-    is_foreign: bool,
-) -> str:
-    """Write `column` in place of `stored`. A foreign term is another action's."""
-    try:
-        return _Writer(values, moment, stored, column, is_foreign).sql(term) if term else ""
-    except (_Impossible, RecursionError):
-        return ""
+def as_text(pieces: Iterable[Piece]) -> str:
+    return "".join(quoted(sql) if kind == "column" else sql for kind, sql in pieces)
 
 
-class _Writer:
+class Writer:
+    """`column` gives the name to write in place of a term, if there is one.
+
+    A foreign term is another action's, whose variables are written out. With no `moment`, every
+    reading of the clock stays as it is.
+    """
+
     def __init__(
-        self, values: Values, moment: datetime, stored: Term | None, column: str, is_foreign: bool
+        self,
+        values: Values,
+        moment: datetime | None,
+        column: Callable[[Term], str],
+        is_foreign: bool,
     ) -> None:
-        self._flow, self._moment, self._is_foreign = values.flow, moment, is_foreign
-        self._stored, self._column = stored, column
-        self._rules = rules_of(values.facts, values.flow.action.name)
+        self._values, self._flow = values, values.flow
+        self._moment, self._column, self._is_foreign = moment, column, is_foreign
+        found = readings(values.facts, self._flow.action.name) if moment else ()
+        self._pinned = {place for place, rule in found if rule == "pinned"}
+        # What it has written means the same when a later statement evaluates it again.
+        self.is_steady = True
+        self.has_parameter = False
 
-    def sql(self, term: Term) -> str:
-        if self._is_stored(term):
-            return quoted(self._column)
-        if term.op in _COMPARING:
-            return f" {term.op} ".join(map(self.sql, term.args))
-        if term.op == "NOT":
-            return f"NOT ({self.sql(term.args[0])})"
-        if term.op in ("column", "unknown") or term.place is None:
+    def write(self, term: Term) -> list[Piece]:
+        """Empty if it cannot be written."""
+        try:
+            return self._pieces(term)
+        except (_Impossible, RecursionError):
+            return []
+
+    def _pieces(self, term: Term) -> list[Piece]:
+        flow, place = self._flow, term.place
+        if term.row and (name := self._column(term)):
+            return [Piece("column", name)]
+        if term in flow.single_values:
+            name, query = flow.single_values[term]
+            return [Piece("subquery", f"(SELECT {quoted(name)} FROM ({self._alone(term, query)}))")]
+        if term.op in _JOINING and len(term.args) == 2 and not place:
+            left, right = map(self._operand, term.args)
+            return [*left, Piece("text", f" {term.op} "), *right]
+        if term.row and (parameter := self._parameter(term)):
+            return [Piece("subquery", parameter)]
+        if not place or term.op in ("column", "unknown", "over") or term.op in AGGREGATES:
             raise _Impossible
-        text = self._spliced(term, term.place)
-        return f"({text})" if term.op in ("+", "-", "||") else text
-
-    def _is_stored(self, term: Term) -> bool:
-        return self._stored is not None and term.shape == self._stored.shape and bool(term.row)
-
-    def _spliced(self, term: Term, place: Place) -> str:
-        flow, inner = self._flow, [t for t in term.walk() if t.place and _holds(place, t.place)]
-        whole = [t.place for t in inner if t.op == "subquery" and t.place]
-        if any(_holds(place, use) for use in flow.cte_uses) or any(
-            t.row for t in inner if t.op == "subquery"
-        ):
+        if term.op in _QUERIES:
+            return [Piece("subquery", self._alone(term, place))]
+        # A temporary function in JavaScript has a string for its body.
+        is_function = term.op == "alias" and term.text in flow.functions
+        if self._is_foreign and is_function and term.plain.op == "literal":
             raise _Impossible
-        for each in inner:
-            is_kept = any(_holds(sub, each.place) for sub in whole if each.place)
-            if (each.op == "alias" and self._is_foreign) or (
-                each.op in _ONLY_IN_QUERY and not is_kept
-            ):
+        if self._is_foreign and term.op == "alias":
+            return self._operand(term.args[0])
+        if term.op == "alias" and not is_function:
+            return [Piece("variable", flow.text_at(place))]
+        return self._spliced(place, self._parts(term, place))
+
+    def _parameter(self, term: Term) -> str:
+        """A value from a joined table of parameters. It is NULL if that has several."""
+        flow, tables = self._flow, list(map(self._values.parameter_table, term.row))
+        if not all(tables):
+            return ""
+        if term in flow.listed:
+            name, query = flow.listed[term]
+            rows = f"({self._alone(term, query)})"
+        elif term.op == "column" and tables[0] in flow.named_at:
+            name, rows = term.text, self._alone(term, flow.named_at[tables[0]])
+        else:
+            return ""
+        self.has_parameter, name = True, quoted(name)
+        return f"(SELECT IF(COUNT(DISTINCT {name}) = 1, ANY_VALUE({name}), NULL) FROM {rows})"
+
+    def _operand(self, term: Term) -> list[Piece]:
+        pieces = self._pieces(term)
+        is_closed = len(pieces) == 1 and pieces[0].kind != "text"
+        if is_closed or term.op in ("literal", "alias") or _is_call(term):
+            return pieces
+        return [Piece("text", "("), *pieces, Piece("text", ")")]
+
+    def _parts(self, term: Term, place: Place) -> dict[Place, Term]:
+        """What must be written otherwise than it stands."""
+        inner = set(term.walk())
+        uses = [use for use in self._flow.uses if place.holds(use.place)]
+        # A function's body is read again for each call, so one name may stand for several terms.
+        parts = {u.place: u.term for u in sorted(uses, key=lambda use: use.term in inner)}
+        if term in parts.values():
+            raise _Impossible
+        for each in inner - {term}:
+            differs = each.op in (*_QUERIES, *AGGREGATES, "over", "alias")
+            if each.place and place.holds(each.place) and (differs or self._is_column(each)):
+                parts.setdefault(each.place, each)
+        return parts
+
+    def _is_column(self, term: Term) -> bool:
+        return bool(term.row and self._column(term))
+
+    def _spliced(self, place: Place, parts: dict[Place, Term]) -> list[Piece]:
+        """Write the text on one line, with the run's moment and these parts in it."""
+        source, found, done = self._flow.texts[place.text], [], place.start
+        clocks = (at for at in self._flow.readings if at in self._pinned and place.holds(at))
+        ends = {at.start: at for at in sorted([*clocks, *parts])}
+        for token in tokenize(source[place.start : place.end]):
+            start = place.start + token.start
+            if start < done:
+                continue
+            found += [Piece("text", " ")] * (start > done)
+            at = ends.get(start, Place(place.text, start, place.start + token.end))
+            text, done = source[at.start : at.end], at.end
+            if at in parts:
+                found += self._operand(parts[at])
+                continue
+            if self._moment and at in self._pinned:
+                text = pinned(text, [Place(0, 0, len(text))], self._moment).rstrip()
+            elif token.key in CLOCKS:
+                self.is_steady = False
+            elif self._is_foreign and token.text.lower() in self._flow.functions:
                 raise _Impossible
-        edits = {
-            t.place: self.sql(t)
-            for t in inner
-            if t.place and t.op != "column" and self._is_stored(t)
-        }
-        for use in flow.uses:
-            settled = any(_holds(done, use.place) for done in (*whole, *edits))
-            if _holds(place, use.place) and not use.is_variable and not settled:
-                edits[use.place] = self.sql(use.term)
-        source = flow.texts[place.text]
-        for at, reading in flow.readings.items():
-            if _holds(place, at) and self._rules[reading] == "pinned":
-                call = source[at.start : at.end]
-                edits[at] = pinned(call, [Place(0, 0, len(call))], self._moment)
-        text = source[place.start : place.end]
-        for at, new in sorted(edits.items(), reverse=True):
-            text = text[: at.start - place.start] + new + text[at.end - place.start :]
-        return text
+            found.append(Piece("text", text))
+        return found
+
+    def _alone(self, term: Term, place: Place) -> str:
+        """Write a query with the WITH clauses that it needs."""
+        flow, needed = self._flow, dict[Place, str]()
+        for each in (queue := [place]):
+            for use, query in flow.cte_uses.items():
+                if not each.holds(use) or (query and (query in needed or each.holds(query))):
+                    continue
+                if query:
+                    needed[query] = flow.text_at(use)
+                    queue.append(query)
+                elif self._is_foreign or flow.text_at(use).lower() not in flow.temporary:
+                    raise _Impossible
+        read = {s.table for s, at in flow.named_at.items() if any(q.holds(at) for q in queue)}
+        self.is_steady &= read <= {flow.own_table}
+        outer = [use for each in term.walk() for use in flow.borrowed.get(each, ())]
+        outer += (use for use in flow.uses if use.is_variable and self._is_foreign)
+        outer += (use for use in flow.uses if use.scope and use.scope.is_function)
+
+        def written(at: Place) -> str:
+            pieces = self._spliced(at, {u.place: u.term for u in outer if at.holds(u.place)})
+            if any(piece.kind == "column" for piece in pieces):
+                raise _Impossible
+            return as_text(pieces)
+
+        clauses = ", ".join(f"{needed[query]} AS {written(query)}" for query in sorted(needed))
+        sql = written(place)
+        if clauses and term.op in _QUERIES:
+            function, _, rest = sql.partition("(")
+            return f"{function}(WITH {clauses} SELECT * FROM ({rest})"
+        return f"WITH {clauses} {sql}" if clauses else sql
 
 
-_ONLY_IN_QUERY = frozenset({"MAX", "MIN", "COUNT", "SUM", "ANY_VALUE", "ARRAY_AGG", "over"})
-
-
-def _holds(outer: Place, inner: Place) -> bool:
-    return outer.text == inner.text and outer.start <= inner.start and inner.end <= outer.end
+def _is_call(term: Term) -> bool:
+    return term.op[0].isalpha() and term.op not in _OPERATORS

@@ -90,10 +90,7 @@ def _is_emptied(flow: Flow, load: Load) -> bool:
 
 def _takes_only_new_rows(flow: Flow, load: Load, column: str) -> bool:
     """As with `id NOT IN (SELECT id FROM self)`. A test of the date only guards a rerun."""
-    own = set()
-    for term in (queue := list(load.write.rows.filters)):
-        for each in term.walk():
-            queue += each.relation.filters if each.relation and each.op == "subquery" else ()
-            if each.op == "column" and load.write.table in {s.table for s in each.sources}:
-                own.add(each.text)
+    tested = (each for term in load.write.rows.filters for each in term.walk(filters=True))
+    columns = (each for each in tested if each.op == "column")
+    own = {each.text for each in columns if load.write.table in {s.table for s in each.sources}}
     return bool(own) and column not in own and own != {"*"}

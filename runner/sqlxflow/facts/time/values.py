@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlxflow.facts.configs import partition_column
 from sqlxflow.facts.outline.flow import Flow, flow_of
-from sqlxflow.facts.outline.terms import CLOCKS, Term
+from sqlxflow.facts.outline.terms import CLOCKS, Source, Term
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import READS_CLOCK
 from sqlxflow.facts.time import dates
@@ -116,15 +116,26 @@ def rebuilder(facts: Facts, table: str) -> str:
 class Values:
     """The values of one branch of one action."""
 
-    def __init__(self, facts: Facts, flow: Flow, depth: int = 0) -> None:
-        self.facts, self.flow, self._depth = facts, flow, depth
+    def __init__(
+        self, facts: Facts, flow: Flow, depth: int = 0, parameters: frozenset[Source] = frozenset()
+    ) -> None:
+        """`parameters` are tables that are known to hold only values such as a window's start."""
+        self.facts, self.flow, self._depth, self._parameters = facts, flow, depth, parameters
         self.variation = variation(facts, flow)
 
     def row(self, term: Term) -> frozenset[Term]:
         """The columns by which it differs from row to row. A watermark for each key is none."""
         marks = [leaf for leaf in term.leaves if self._watermark(leaf)]
         own = term.row.difference(*(mark.row for mark in marks))
-        return frozenset(column for column in own if not self._behind(column))
+        return frozenset(column for column in own if not self.parameter_table(column))
+
+    def parameter_table(self, column: Term) -> Source | None:
+        """The table in which a column has one value for all rows."""
+        if column.sources <= self._parameters:
+            return next(iter(column.sources), None)
+        behind = self._behind(column)
+        written = [write.table for write in behind[0].flow.writes] if behind else []
+        return next((source for source in column.sources if source.table in written), None)
 
     def drivers(self, term: Term) -> Drivers:
         found, marked = Drivers(), set[Term]()

@@ -167,7 +167,7 @@ def _of_load(values: Values, load: Load) -> Window:
     )
     kind: Kind = "watermark" if drivers.watermark else "vars" if by_vars and is_vars else "clock"
     groupings = () if label else load.write.rows.groupings
-    sources = {source for dating in first.datings for c in dating.base.row for source in c.sources}
+    sources = {source for dating in first.datings for source in dating.base.row_sources}
     return replace(
         found,
         kind=kind,

@@ -1,0 +1,76 @@
+"""The conditions that a query's rows have passed, one by one, and what they make equal."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from sqlxflow.facts.outline.terms import Grouping, Place, Relation, Term
+
+
+class Test(NamedTuple):
+    term: Term
+    # Where it is written, or else what it is a part of.
+    place: Place | None = None
+    # Where rows meet after they have passed it.
+    groupings: tuple[Grouping, ...] = ()
+    # It cuts only one arm of a UNION, or only the other side of an outer join.
+    in_arm: bool = False
+    beside: bool = False
+    # It cuts only this list of days or keys, which the rows are joined to.
+    picks: Relation | None = None
+
+
+def filters_of(rows: Relation) -> tuple[Term, ...]:
+    """A row that is made of subqueries is cut as they are."""
+    inner = [t.relation for _, term in rows.columns for t in term.walk() if t.op == "subquery"]
+    arms = [Term("AND", each.filters) for each in inner if each and each.sources]
+    if not arms:
+        return rows.filters
+    return (*rows.filters, Term("beside" if rows.sources else "union", arms))
+
+
+def tests_of(rows: Relation) -> Iterator[Test]:
+    """Split the filters at each AND but that of a BETWEEN."""
+    queue, seen = [Test(term) for term in filters_of(rows)], set()
+    for test in queue:
+        term, later = test.term, [each for each in rows.groupings if test.term in each.passed]
+        test = test._replace(place=term.place or test.place, groupings=(*test.groupings, *later))
+        if (term, test.beside, test.picks) in seen:
+            continue
+        seen.add((term, test.beside, test.picks))
+        is_range = [(arg.op, arg.place) for arg in term.args] == [(">=", None), ("<=", None)]
+        if term.op not in ("AND", "union", "beside") or is_range:
+            yield test
+            continue
+        test = test._replace(
+            in_arm=test.in_arm or term.op == "union",
+            beside=test.beside or term.op == "beside",
+            picks=test.picks or term.relation,
+        )
+        queue += (test._replace(term=arg) for arg in term.args)
+
+
+def links_of(tests: Iterable[Test]) -> list[tuple[Term, Term]]:
+    """`ON DATE(a.seen) = b.day` gives that pair, and the pair the other way round."""
+    pairs = [t.term.args for t in tests if t.term.op == "=" and all(a.row for a in t.term.args)]
+    return [(a, b) for one, other in pairs for a, b in ((one, other), (other, one))]
+
+
+def through_links(term: Term, links: list[tuple[Term, Term]]) -> list[Term]:
+    """The same value in the columns of the tables that are joined on it."""
+    found, left = [term], links
+    for each in found:
+        parts = list(each.walk())
+        usable = [(old, new) for old, new in left if any(map(old.is_same, parts))]
+        left = [link for link in left if link not in usable and link[::-1] not in usable]
+        found += (_swapped(each, old, new) for old, new in usable)
+    return found[1:]
+
+
+def arms_of(term: Term) -> list[Term]:
+    """A column of a UNION, and then what it is in each arm."""
+    is_union = term.op == "either" and term.args and term.args[-1].op != "test"
+    return [term, *(each for arm in term.args if is_union for each in arms_of(arm))]
+
+
+def _swapped(term: Term, old: Term, new: Term) -> Term:
+    return term.replaced(lambda part: new if old.is_same(part) else None)
