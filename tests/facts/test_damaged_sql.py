@@ -5,9 +5,17 @@ import random
 from datetime import UTC, datetime
 
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements, Target
-from sqlxflow.facts import time
+from sqlxflow.facts.overwrites.cuts import cuts_of
 from sqlxflow.facts.project import facts_of
+from sqlxflow.facts.time.origins import origins
+from sqlxflow.facts.time.outputs import Output
+from sqlxflow.facts.time.readings import readings
+from sqlxflow.facts.time.snapshots import snapshot
+from sqlxflow.facts.time.stamps import stamps
+from sqlxflow.facts.time.volatility import volatility
+from sqlxflow.facts.time.windows import deletes, lag, span, window
 from sqlxflow.googlesql.lexer import tokenize
+from sqlxflow.metadata import Partitioning
 from sqlxflow.script.clock import all_at_moment, at_moment
 from tests.facts.conftest import cases
 
@@ -36,12 +44,18 @@ def test_any_text_has_facts_and_keeps_its_lines():
         )
         manifest = Manifest(project="p", location="US", actions={action.name: action})
         facts, name = facts_of(manifest), action.name
-        for bound in time.window(facts, name).bounds:
+        for bound in window(facts, name).bounds:
             bound.condition(MOMENT), bound.zone
-        for fact in (time.span, time.deletes, time.lag):
+        for fact in (span, deletes, lag):
             fact(facts, name, MOMENT)
-        time.snapshot(facts, name), time.stamps(facts, name), time.volatility(facts, name)
-        time.origins(facts, name, "day"), all_at_moment(sql, 0)
+        snapshot(facts, name), stamps(facts, name), volatility(facts, name)
+        origins(facts, name, "day"), all_at_moment(sql, 0)
+        cuts_of(
+            facts, name, {"day": "DATE", "seen": "TIMESTAMP"}, Partitioning("day", "MONTH"), MOMENT
+        )
+        output = Output(facts, name)
+        for fact in (output.period, output.zone, output.mixes_days, output.code):
+            fact(["day"])
         pinned = at_moment(manifest, name, 0).actions[name].statements.query
         assert "\n" not in pinned.text, seed
-        assert (pinned == sql) == all(r.rule != "pinned" for r in time.readings(facts, name)), seed
+        assert (pinned == sql) == all(r.rule != "pinned" for r in readings(facts, name)), seed

@@ -1,8 +1,11 @@
 """An overwrite loses no row to a window that cuts through a stored partition."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from sqlxflow.causes.loads import PartitionCut
+from sqlxflow.script.clock import at_moment
 
 MARK = "(SELECT MAX(seen) FROM d.t)"
 ALL, DAYS = "SELECT * FROM d.x {}", "DATE(seen)"
@@ -18,6 +21,15 @@ JOINED = "SELECT x.* FROM UNNEST([1]) AS one JOIN (SELECT * FROM d.x {}) AS x ON
 SPINE = "JOIN UNNEST(GENERATE_DATE_ARRAY('2026-03-02', '2026-03-09')) AS each ON DATE(seen) = each"
 LATEST = "SELECT id, MAX(x.seen) AS seen FROM d.x GROUP BY id {}"
 DECLARED = f"DECLARE mark DEFAULT {MARK}"
+MONTHS = "RANGE_BUCKET(day, GENERATE_ARRAY(202001, 203001, 1))"
+SPELT = MONTHLY.replace(FIRST, "CAST(FORMAT_DATE('%Y%m', DATE(seen)) AS INT64)")
+ADDED = MONTHLY.replace(FIRST, "EXTRACT(YEAR FROM seen) * 100 + EXTRACT(MONTH FROM seen)")
+# No function of ours knows how this spells a day.
+NUMBERED = MONTHLY.replace(FIRST, "UNIX_DATE(DATE(seen)) + 182000")
+FILLED = (
+    "SELECT day, IFNULL(n, 0) AS n FROM UNNEST(GENERATE_DATE_ARRAY('2026-03-01', '2026-03-03')) AS "
+    "day LEFT JOIN (SELECT DATE(seen) AS day, COUNT(*) AS n FROM d.x {} GROUP BY 1) USING (day)"
+)
 
 
 def load(bench, partition, query, window, before="", **settings):
@@ -45,6 +57,7 @@ def load(bench, partition, query, window, before="", **settings):
         (ALL, "WHERE seen > mark", DECLARED),
         (ALL, "WHERE seen BETWEEN '2026-03-02 08:30:00' AND '2026-03-03'", ""),
         (ALL, "WHERE DATE(seen, 'America/Anchorage') >= '2026-03-02'", ""),
+        (JOINED, f"WHERE seen > {MARK}", ""),
         (ALL, f"|> WHERE seen > {MARK}", ""),
         (
             "WITH a AS (SELECT id, seen AS at_ FROM d.x {}) SELECT id, at_ AS seen FROM a",
@@ -105,14 +118,22 @@ def test_the_rows_outside_the_window_stay(bench, query, window, before):
         ("day", BUILT, "WHERE DATE(seen) = '2026-03-02'"),
         ("day", PARSED, "WHERE DATE(seen) = '2026-03-02'"),
         ("day", SHIFTED, "WHERE DATE(seen) >= '2026-03-02'"),
-        (DAYS, JOINED, f"WHERE seen > {MARK}"),
+        ("day", MONTHLY, "WHERE DATE(seen) IN ('2026-03-02', '2026-03-03')"),
+        ("day", FILLED, "WHERE seen >= '2026-03-02 08:30:00'"),
+        ("day", FILLED, "WHERE DATE(seen) >= '2026-03-02'"),
+        ("day", MONTHLY, "WHERE DATE(seen) BETWEEN '2026-03-01' AND '2026-03-01'"),
+        ("day", DAILY, "WHERE seen < '2026-03-02 08:30:00'"),
+        (MONTHS, SPELT, "WHERE DATE(seen) >= '2026-03-02'"),
+        (MONTHS, ADDED, "WHERE seen >= '2026-03-02'"),
+        (MONTHS, NUMBERED, "WHERE seen >= '2026-03-02 08:30:00'"),
     ],
 )
 def test_where_they_cannot_be_told_apart_the_load_stops(bench, partition, query, window):
     before = load(bench, partition, query, window).rows()
     cause = bench.attempt()[1].cause
     assert isinstance(cause, PartitionCut), bench.script().text
-    assert "2026-03-" in cause.value and cause.window[-9:] in window
+    assert cause.value.isdigit() if partition == MONTHS else "2026-03-" in cause.value
+    assert cause.window[-9:] in window
     assert bench.rows() == before
 
 
@@ -139,6 +160,9 @@ def test_where_they_cannot_be_told_apart_the_load_stops(bench, partition, query,
         ("day", SHIFTED, "WHERE DATE(TIMESTAMP_ADD(seen, INTERVAL 9 HOUR)) >= '2026-03-02'", False),
         ("day", SHIFTED, "WHERE DATE(seen, 'Asia/Tokyo') >= '2026-03-02'", True),
         (DAYS, "SELECT x.* FROM d.x {}", SPINE, False),
+        ("day", FILLED, "WHERE seen >= '2026-03-01' AND seen < '2026-03-03'", True),
+        (MONTHS, SPELT, "WHERE DATE(seen) >= '2026-03-01'", True),
+        (MONTHS, NUMBERED, "WHERE seen >= '2026-03-02'", True),
         ("day", MONTHLY, "WHERE DATE(seen) BETWEEN '2026-03-01' AND '2026-03-02'", True),
     ],
 )
@@ -188,6 +212,55 @@ def test_a_staging_table_may_use_its_own_temporary_function(bench):
     bench.sql("CREATE TABLE d.fresh AS SELECT * FROM d.x")
     bench.run()
     assert bench.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+def call(bench, partition, query, window, argument, in_project):
+    """The window is in a table function, which is called with an argument."""
+    function = f"CREATE TABLE FUNCTION d.f(since TIMESTAMP) AS {query.format(window)}"
+    if in_project:
+        bench.project.write({"definitions/f.sqlx": f"config {{ type: 'operations' }} {function}"})
+    load(bench, partition, (query.format(""), f"SELECT * FROM d.f({argument})"), "").sql(function)
+    return bench
+
+
+def test_a_table_function_of_the_project_is_read_like_a_subquery(bench):
+    call(bench, DAYS, ALL, "WHERE seen > since", MARK, in_project=True).run()
+    assert bench.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+@pytest.mark.parametrize("in_project", [True, False])
+def test_a_table_function_may_not_cut_totals(bench, in_project):
+    call(bench, "day", DAILY, "WHERE seen > since", MARK, in_project)
+    assert "only part of the partition" in bench.failure()
+
+
+def test_anyones_table_function_may_start_where_a_partition_does(bench):
+    start = f"TIMESTAMP_TRUNC({MARK}, DAY)"
+    call(bench, "day", DAILY, "WHERE seen >= since", start, in_project=False).run()
+    assert bench.rows("n") == [(1,), (3,)]
+
+
+def test_a_start_may_come_from_a_joined_table(bench):
+    window = ", (SELECT since FROM d.last_run WHERE job = 't') WHERE seen > since"
+    load(bench, "day", DAILY, window)
+    bench.sql("CREATE TABLE d.last_run AS SELECT 't' AS job, MAX(seen) AS since FROM d.t")
+    assert "only part of the partition" in bench.failure()
+
+
+def test_a_run_for_a_past_moment_does_not_shorten_the_newest_month(bench):
+    load(bench, "day", MONTHLY, "WHERE DATE(seen) < CURRENT_DATE()")
+    written = bench.manifest
+
+    def as_of(day):
+        moment = datetime(2026, 3, day, tzinfo=UTC).timestamp()
+        bench.manifest = at_moment(written, bench.action.name, moment)
+        bench.action = bench.manifest.actions[bench.action.name]
+        return bench
+
+    bench.sql("INSERT d.x VALUES (5, '2026-03-03 08:00:00')")
+    as_of(3).run()
+    assert bench.rows("n") == [(4,)]
+    assert "only part of the partition" in as_of(2).failure()
 
 
 def test_a_list_of_days_is_a_window(bench):

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements, Target
+from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.project import Facts, facts_of
-from sqlxflow.facts.time.flow import READS_CLOCK, Flow, texts_of
+from sqlxflow.facts.texts import READS_CLOCK, mentions_clock, texts_of
 from sqlxflow.facts.time.readings import pinned, readings
-from sqlxflow.facts.time.stamps import mentions_clock
 
 
 def at_moment(manifest: Manifest, name: str, time: float) -> Manifest:
@@ -20,8 +20,14 @@ def at_moment(manifest: Manifest, name: str, time: float) -> Manifest:
     names = (name, *manifest.actions[name].asserted_first)
     changed = {n: _action(facts, n, moment) for n in names if mentions_clock(facts, n)}
     found = replace(manifest, actions=manifest.actions | changed if changed else manifest.actions)
-    found.__dict__["facts"] = facts
+    found.__dict__.update(facts=facts, moment=moment)
     return found
+
+
+def moment_of(manifest: Manifest) -> datetime | None:
+    """The moment that `at_moment` has given it."""
+    moment: datetime | None = manifest.__dict__.get("moment")
+    return moment
 
 
 def all_at_moment(sql: Sql, time: float) -> Sql:

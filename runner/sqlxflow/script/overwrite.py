@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from textwrap import shorten
+from typing import TYPE_CHECKING
 
 from sqlxflow.causes.loads import (
     KeyOutOfReach,
     KeyStoredTwice,
-    PartitionCut,
     RowOutsideOverwrite,
 )
 from sqlxflow.compiler.manifest import Sql
@@ -20,7 +19,9 @@ from sqlxflow.script.keys import Key
 from sqlxflow.script.layout import Piece, at_line, joined
 from sqlxflow.script.load import FilteredLoad
 from sqlxflow.script.partitions import INGESTION_COLUMNS, read_partitioning
-from sqlxflow.script.windows import Windows
+
+if TYPE_CHECKING:
+    from sqlxflow.script.windows import Windows
 
 _LOWEST = "(SELECT MIN(p) FROM UNNEST(sqlxflow_partitions) AS p)"
 _HIGHEST = "(SELECT MAX(p) FROM UNNEST(sqlxflow_partitions) AS p)"
@@ -62,14 +63,16 @@ class Overwrite(FilteredLoad):
             variables.append(f"DECLARE sqlxflow_last DEFAULT {bounds[1]}")
             replaced = f"{target}.{column} BETWEEN sqlxflow_first AND sqlxflow_last AND {replaced}"
         replaced = f"({replaced}\n    OR {target}.{column} IS NULL AND sqlxflow_null_partition)"
-        windows = Windows(self, read_partitioning(self.action.partition_by))
+        windows = self._windows()
+        within = windows.inside if windows else []
         deleted = [at_line(f"  AND {replaced}", line), *self.restrictions(self.terms)]
         kept = "  -- The query's window may cut through a partition, whose other rows stay."
-        inside = [kept, *(f"  AND {each}" for each in windows.inside)] if windows.inside else []
+        inside = [kept, *(f"  AND {each}" for each in within)] if within else []
         checked = [f"SELECT * FROM {rows}", *self._filter_check(partition.on(source, source))]
         with draft.declaring(*self.declarations, *(at_line(text, line) for text in variables)):
-            self._check_windows(windows, partition, deleted)
-            self._check_keys(partition, replaced, windows)
+            if windows:
+                windows.write_guards(deleted, self._shown(partition.on(target, source)))
+            self._check_keys(partition, replaced, within)
             self.merge(
                 joined(checked, draft.query.line),
                 "ON FALSE",
@@ -83,26 +86,19 @@ class Overwrite(FilteredLoad):
     @cached_property
     def _key(self) -> Key | None:
         checked = self.action.unique_key and self.draft.settings.check_merges
-        return Key(self.draft, self.columns, self.given, self.source) if checked else None
+        return self.key if checked else None
 
-    def _check_windows(self, windows: Windows, partition: Condition, deleted: list[Sql]) -> None:
-        shown = self._shown(partition.on(self.target, self.source))
-        for number, (text, lost) in enumerate(windows.lost, 1):
-            name = "partition is cut" + f" by bound {number}" * (len(windows.lost) > 1)
-            message = self.draft.guard(name, PartitionCut(window=shorten(text, 200)), shown)
-            self.draft.write(
-                f"SELECT ERROR({message})",
-                f"FROM {self.action.target.sql} AS {self.target}",
-                f"WHERE {lost}",
-                *deleted,
-                why="Stop if the query's window cuts through a stored partition.",
-                line=self.draft.query.line,
-            )
+    def _windows(self) -> "Windows | None":
+        # It brings in the reading of dates, which the functions load only when they need it.
+        from sqlxflow.script.windows import Windows
 
-    def _check_keys(self, partition: Condition, replaced: str, windows: Windows) -> None:
+        by = read_partitioning(self.action.partition_by)
+        return Windows(self, by) if by and by.column and self.draft.settings.check_merges else None
+
+    def _check_keys(self, partition: Condition, replaced: str, within: list[str]) -> None:
         """No row that stays may share a key with one of the query's, or with another that stays."""
         target, source, key = self.target, self.source, self._key
-        narrowing = [*(term.on(target, source) for term in self.terms), *windows.inside]
+        narrowing = [*(term.on(target, source) for term in self.terms), *within]
         if not key or (partition.columns <= key.columns and not narrowing):
             return
         where = [*key.is_whole(target), *self.required_filter([])]

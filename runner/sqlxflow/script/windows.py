@@ -5,112 +5,228 @@ stops the load.
 """
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from textwrap import shorten
+from typing import NamedTuple
 
-from sqlxflow.facts.bounds import Piece
-from sqlxflow.facts.cuts import Edge, Layout, Window, cuts_of
-from sqlxflow.facts.moments import Rounding, is_multiple
+from sqlxflow.causes.loads import PartitionCut
+from sqlxflow.compiler.checks import literal
+from sqlxflow.compiler.manifest import Sql
+from sqlxflow.facts.outline.terms import EPOCHS
+from sqlxflow.facts.overwrites.cuts import Doubt, Edge, LeftOut, Totals, Window, cuts_of
+from sqlxflow.facts.project import facts_of
+from sqlxflow.facts.time.dates import is_multiple
+from sqlxflow.facts.time.periods import Period
+from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Partitioning
+from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
+from sqlxflow.script.layout import indented, joined
 from sqlxflow.script.load import FilteredLoad
 
 ORIGIN = "the query's window"
+SMALLER = "sqlxflow_smaller"
+_FALLS = {
+    "COUNT": "stored.{0} > loaded.{0}",
+    "MAX": "stored.{0} > loaded.{0}",
+    "MIN": "stored.{0} < loaded.{0}",
+    # Floats that are added in another order differ in their last digits.
+    "SUM": "stored.{0} - ABS(stored.{0}) / 1e9 > IFNULL(loaded.{0}, 0)",
+}
+
+
+class Loss(NamedTuple):
+    """The stored rows that a condition of the query would make the load lose."""
+
+    window: str
+    rows: list[str]
+    # Unless this is None, they are lost only in a partition that comes out smaller.
+    totals: Totals | None = None
+    # What the source must show too. That is read only where the totals have left a doubt.
+    left_out: tuple[str, ...] = ()
 
 
 class Windows:
-    def __init__(self, load: FilteredLoad, partitioning: Partitioning | None) -> None:
-        self._load, draft = load, load.draft
+    def __init__(self, load: FilteredLoad, partitioning: Partitioning) -> None:
+        self._load, self._by, draft = load, partitioning, load.draft
         self._types = {each.name.lower(): each.type for each in load.columns}
+        self._now = moment_of(draft.manifest)
+        self._stored = self._partition_of(quoted(load.target, partitioning.column))
         # What the rows to delete must meet.
         self.inside: list[str] = []
-        # For each condition of the query, the stored rows that it would make the load lose.
-        self.lost: list[tuple[str, str]] = []
-        if not draft.settings.check_merges or not partitioning or not partitioning.column:
-            return
-        self._layout = Layout(draft.table, self._types, partitioning.column, partitioning.unit)
-        for cut in cuts_of(draft.action, draft.query, draft.before, draft.manifest, self._layout):
+        self._losses: list[Loss] = []
+        facts = facts_of(draft.manifest)
+        for cut in cuts_of(facts, draft.action.name, self._types, partitioning, self._now):
             if isinstance(cut, Edge):
-                self.lost.append((cut.text, "\n  AND ".join(self._at_edge(cut))))
+                self._losses += self._at_edge(cut)
+            elif isinstance(cut, Doubt):
+                self._losses.append(self._doubted(cut, []))
             elif cut.separates:
                 self.inside.append(f"({self._sql(cut.pieces)})")
             else:
-                self.lost.append((cut.text, self._outside(cut)))
+                self._losses.append(Loss(cut.text, self._outside(cut)))
 
-    def _outside(self, window: Window) -> str:
+    def write_guards(self, deleted: list[Sql], shown: str) -> None:
+        """`deleted` picks the rows that the load deletes, and `shown` names a row's partition."""
+        draft, line = self._load.draft, self._load.draft.query.line
+        for number, loss in enumerate(self._losses, 1):
+            name = "partition is cut" + f" by bound {number}" * (len(self._losses) > 1)
+            message = draft.guard(name, PartitionCut(window=shorten(loss.window, 200)), shown)
+            rows = [*loss.rows, *loss.left_out]
+            with ExitStack() as blocks:
+                if loss.totals is not None:
+                    smaller = joined(self._smaller(loss.rows, loss.totals, deleted), line)
+                    blocks.enter_context(draft.declaring(smaller))
+                    blocks.enter_context(
+                        draft.block(f"IF ARRAY_LENGTH({SMALLER}) > 0 THEN", "END IF")
+                    )
+                    rows.append(f"{self._stored} IN UNNEST({SMALLER})")
+                draft.write(
+                    f"SELECT ERROR({message})",
+                    f"FROM {draft.action.target.sql} AS {self._load.target}",
+                    _where(rows),
+                    *deleted,
+                    why="Stop if the query's window cuts through a stored partition.",
+                    line=line,
+                )
+
+    def _smaller(self, rows: list[str], totals: Totals, deleted: list[Sql]) -> Iterator[Sql | str]:
+        target, items, tests = self._load.target, [f"{self._stored} AS p"], []
+        for number, (function, column) in enumerate([("COUNT", ""), *totals]):
+            items.append(f"{function}({quoted(target, column) if column else '*'}) AS n{number}")
+            tests.append(_FALLS[function].format(f"n{number}"))
+        yield "-- Find the partitions that the query's window would make smaller."
+        yield f"DECLARE {SMALLER} DEFAULT ARRAY(\n  SELECT p\n  FROM ("
+        for table, more, end in (
+            (self._load.action.target.sql, deleted, "  ) AS stored\n  JOIN ("),
+            (STAGED, [], "  ) AS loaded USING (p)"),
+        ):
+            select = [f"SELECT {', '.join(items)}", f"FROM {table} AS {target}", _where(rows)]
+            yield indented(joined([*select, *more, "GROUP BY 1"], self._load.draft.query.line), 2)
+            yield end
+        yield "  WHERE " + "\n    OR ".join(tests) + "\n)"
+
+    def _doubted(self, doubt: Doubt, rows: list[str]) -> Loss:
+        left_out = (self._left_out(doubt.left_out),) if doubt.left_out else ()
+        return Loss(doubt.text, rows, doubt.totals, left_out)
+
+    def _outside(self, window: Window) -> list[str]:
         if not window.pieces:
-            return "TRUE"
+            return []
         outside = f"({self._sql(window.pieces)}) IS NOT TRUE"
-        if not window.upstream:
-            return outside
+        if not window.is_unsure:
+            return [outside]
         name = quoted(next(each.sql for each in window.pieces if each.kind == "column"))
         ends = (self._once(f"(SELECT {end}({name}) FROM {STAGED})") for end in ("MIN", "MAX"))
-        return f"{outside} AND {self._load.target}.{name} NOT BETWEEN {' AND '.join(ends)}"
+        return [outside, f"{self._load.target}.{name} NOT BETWEEN {' AND '.join(ends)}"]
 
-    def _at_edge(self, edge: Edge) -> Iterator[str]:
-        """Yield the conditions that the bound lies inside the stored row's partition."""
-        layout, load, operator = self._layout, self._load, edge.operator
-        moment, compared = self._moment(edge), edge.compared
+    def _left_out(self, source: LeftOut) -> str:
+        alias = self._load.source
+        partition = self._partition_of(self._sql(source.partition, alias))
+        return (
+            f"{self._stored} IN (\n    SELECT {partition}\n    FROM {source.table} AS {alias}\n"
+            f"    WHERE ({self._sql(source.condition, alias)}) IS NOT TRUE\n  )"
+        )
+
+    def _at_edge(self, edge: Edge) -> Iterator[Loss]:
+        load, operator, compared, stored = self._load, edge.operator, edge.compared, self._stored
+        moment = self._moment(edge)
         if compared.unit == "DAY" and operator in (">", "<="):
             moment = f"TIMESTAMP_ADD({moment}, INTERVAL 1 DAY)"
             operator = ">=" if operator == ">" else "<"
         if compared.zone and compared.local:
-            moment = f"TIMESTAMP(DATETIME({moment}), {compared.zone})"
-        moment, column = self._once(moment), quoted(layout.column)
-        start = self._once(self._partition(moment, edge.stored))
-        stored = f"TIMESTAMP_TRUNC(CAST({load.target}.{column} AS TIMESTAMP), {layout.unit})"
-        yield f"{stored} = {start}"
+            moment = f"TIMESTAMP(DATETIME({moment}), {literal(compared.zone)})"
+        moment, is_end = self._once(moment), operator.startswith("<")
+        start = self._once(self._partition_at(moment, edge.stored))
+        if edge.beyond:
+            sign = {"<": ">=", "<=": ">"}.get(operator, "<")
+            yield self._doubted(edge.beyond, [f"{stored} {sign} {start}"])
 
         def is_same(step: str) -> str:
-            other = self._partition(f"TIMESTAMP_ADD({moment}, INTERVAL {step})", edge.stored)
+            other = self._partition_at(f"TIMESTAMP_ADD({moment}, INTERVAL {step})", edge.stored)
             return f"{other} = {start}"
 
-        units = (layout.unit, edge.stored.unit)
-        of_days = any(unit and not is_multiple("DAY", unit) for unit in units)
-        if operator == ">=" or (operator == ">" and not of_days):
-            yield is_same("-1 MICROSECOND")
+        # The conditions that the bound lies inside the stored row's partition.
+        cut = [f"{stored} = {start}"]
+        step = self._by.bounds[2] if self._by.bounds else 0
+        units = (edge.stored.unit, *([] if step else [self._by.unit]))
+        of_days = step > 1 or any(unit and not is_multiple("DAY", unit) for unit in units)
+        if (
+            operator == ">="
+            or (operator == ">" and not of_days)
+            or (edge.beyond and operator == "<")
+        ):
+            cut.append(is_same("-1 MICROSECOND"))
         if operator == "<=":
             # The column may be a date, which a bound at midnight takes in whole.
-            yield is_same("1 DAY" if of_days else "1 SECOND")
+            cut.append(is_same("1 DAY" if of_days else "1 SECOND"))
+        if edge.moved_back:
+            # By the clock, an end goes back only in a run for a moment that is past.
+            now = f"TIMESTAMP '{self._now:%Y-%m-%d %H:%M:%S}+00'" if self._now else ""
+            is_past = f"{now} < TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 1 HOUR)"
+            yield self._doubted(edge.moved_back, [*cut, *[is_past] * edge.by_clock])
         # Up to now is all that the newest partition has, and the oldest may always have begun late.
-        if operator.startswith("<") or edge.fixed:
-            end, sign = ("MAX", ">") if operator.startswith("<") else ("MIN", "<")
+        if is_end or edge.fixed:
+            end, sign = ("MAX", ">") if is_end else ("MIN", "<")
             rows = f"{load.action.target.sql} AS {load.target}"
             where = "".join(f" WHERE {text}" for text in load.required_filter([]))
-            yield f"{self._once(f'(SELECT {end}({stored}) FROM {rows}{where})')} {sign} {start}"
+            cut.append(
+                f"{self._once(f'(SELECT {end}({stored}) FROM {rows}{where})')} {sign} {start}"
+            )
+        yield Loss(edge.text, cut)
 
     def _moment(self, edge: Edge) -> str:
         """The bound as a TIMESTAMP. Its own type is not known, and a text can be made of any."""
-        bound = self._sql(edge.bound, whole=True)
-        if (decoder := edge.stored.decoder) and not edge.compared.decoder:
-            return f"CAST({decoder}{bound}) AS TIMESTAMP)"
-        return f"SAFE_CAST(CAST({bound} AS STRING) AS TIMESTAMP)"
+        bound, spelling = self._sql(edge.bound, whole=True), edge.compared.gives
+        if spelling in EPOCHS:
+            return f"TIMESTAMP_{spelling}({bound})"
+        text = f"CAST({bound} AS STRING)"
+        if spelling:
+            return f"SAFE.PARSE_TIMESTAMP({literal(spelling)}, {text})"
+        return f"SAFE_CAST({text} AS TIMESTAMP)"
 
-    def _partition(self, moment: str, stored: Rounding) -> str:
-        """The start of the partition that a source row of this moment is stored in."""
-        zone = stored.zone
+    def _partition_at(self, moment: str, stored: Period) -> str:
+        """The partition that a source row of this moment is stored in."""
+        zone, unit = stored.zone and literal(stored.zone), stored.unit
+        part = unit.replace(" ", "(") + ")" * (" " in unit)
         if zone and stored.local:
             moment, zone = f"TIMESTAMP(DATETIME({moment}, {zone}))", ""
         if stored.last:
-            moment = f"TIMESTAMP(LAST_DAY(DATE({moment}), {stored.unit}))"
-        elif zone or not is_multiple(self._layout.unit, stored.unit):
-            moment = f"TIMESTAMP_TRUNC({moment}, {', '.join(filter(None, (stored.unit, zone)))})"
-        return f"TIMESTAMP_TRUNC({moment}, {self._layout.unit})"
+            moment = f"TIMESTAMP(LAST_DAY(DATE({moment}), {part}))"
+        elif unit and (zone or not is_multiple(self._by.unit, unit)):
+            moment = f"TIMESTAMP_TRUNC({moment}, {', '.join(filter(None, (part, zone)))})"
+        if self._by.bounds and stored.gives:
+            return self._partition_of(
+                f"CAST(FORMAT_TIMESTAMP({literal(stored.gives)}, {moment}) AS INT64)"
+            )
+        return f"TIMESTAMP_TRUNC({moment}, {self._by.unit})"
 
-    def _sql(self, pieces: list[Piece], whole: bool = False) -> str:
-        """`whole` says that all of it is going into a variable."""
+    def _partition_of(self, value: str) -> str:
+        """The partition that holds a value of the partition column."""
+        if bounds := self._by.bounds:
+            return f"RANGE_BUCKET({value}, GENERATE_ARRAY({', '.join(map(str, bounds))}))"
+        return f"TIMESTAMP_TRUNC(CAST({value} AS TIMESTAMP), {self._by.unit})"
+
+    def _sql(self, pieces: list[Piece], alias: str = "", whole: bool = False) -> str:
+        """`alias` is the columns' table. `whole` says that all of it is going into a variable."""
         written = ""
-        for piece in pieces:
-            sql = piece.sql
+        for kind, sql in pieces:
             # A column of the table would hide a variable of the same name.
-            hidden = piece.kind == "variable" and piece.token.parts[0] in self._types
-            if piece.kind == "column":
-                sql = quoted(self._load.target, sql)
-            elif piece.kind == "subquery" and written.upper().endswith(" IN"):
-                sql = f" UNNEST({self._once(f'ARRAY{sql}')})"
-            elif (piece.kind == "subquery" or hidden) and not whole:
-                sql = " " * written[-1:].isalnum() + self._once(sql)
-            written += " " + sql.lstrip() if piece.spaced and written else sql
+            hidden = kind == "variable" and sql.lower().partition(".")[0] in self._types
+            if kind == "column":
+                written += quoted(alias or self._load.target, sql)
+            elif kind == "subquery" and written.upper().rstrip().endswith(" IN"):
+                written = f"{written.rstrip()} UNNEST({self._once(f'ARRAY{sql}')})"
+            elif (kind == "subquery" or hidden) and not whole:
+                written += " " * written[-1:].isalnum() + self._once(sql)
+            else:
+                written += sql
         return written
 
     def _once(self, value: str) -> str:
         return self._load.variables.holding(value, ORIGIN)
+
+
+def _where(conditions: list[str]) -> str:
+    return "WHERE " + ("\n  AND ".join(conditions) or "TRUE")

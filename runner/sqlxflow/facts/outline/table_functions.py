@@ -1,0 +1,60 @@
+"""An outline that looks into the table functions which the project defines."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sqlxflow.facts.outline.expressions import Scope
+from sqlxflow.facts.outline.flow import Flow
+from sqlxflow.facts.outline.nesting import Items, index_of, inside, key, name_of, nest, split
+from sqlxflow.facts.outline.terms import Relation
+from sqlxflow.facts.project import Facts, target_of
+from sqlxflow.facts.texts import branch_of, steps_of
+
+
+def opened_flow(facts: Facts, name: str) -> Flow:
+    return facts.kept(_Opened, name)
+
+
+class _Opened(Flow):
+    """Each body that it reads is added to its texts, so it is not for editing the action's SQL."""
+
+    def __init__(self, facts: Facts, name: str) -> None:
+        self._facts = facts
+        super().__init__(facts, facts.manifest.actions[name], first_build=False)
+
+    def table_function(self, name: str, items: Items, scope: Scope) -> Relation:
+        called, arguments = super().table_function(name, items, scope), split(items, ",")
+        if name.startswith(("ml.", "ai.")):
+            # A model adds its columns to the rows of the query that it is given.
+            for query in (each for each in arguments if key(each, 0) == "("):
+                rows = self.query(query, scope)
+                return replace(rows, rest=rows.rest or called.rest)
+        for text, definition in self._definitions(name):
+            inner = Scope(is_function=True)
+            parameters = (name_of(each[0]) for each in split(inside(definition, 0), ","))
+            for parameter, given in zip(parameters, arguments, strict=False):
+                if key(given, 1) == "=>":
+                    parameter, given = name_of(given[0]), given[2:]
+                if key(given, 0) == "TABLE":
+                    inner.ctes[parameter] = self.joined(given[1:], Scope(scope)), None
+                    continue
+                inner.values[parameter] = value = self.term(given, scope)
+                if value.relation:
+                    inner.ctes[parameter] = value.relation, None
+            caller, self.text = self.text, len(self.texts)
+            self.texts.append(text)
+            rows = self.query(definition[index_of(definition, "AS") + 1 :], inner)
+            self.text = caller
+            return rows
+        return called
+
+    def _definitions(self, name: str) -> Iterator[tuple[str, Items]]:
+        """The text that defines a function, and what follows its name there."""
+        facts, path = self._facts, name.split(".")
+        builders = facts.builders(target_of(path, self.project)) if len(path) > 1 else []
+        for action in (self.action, *(facts.manifest.actions[each] for each in builders)):
+            for sql in branch_of(action, first_build=False).in_order:
+                for step in steps_of([sql]):
+                    defines = step.verb == "CREATE" and "FUNCTION" in step.head
+                    if defines and step.target == ".".join(path[-2:]):
+                        yield sql.text, nest(step.tokens[step.after_target :])

@@ -1,0 +1,212 @@
+"""The conditions that an overwrite's rows have passed, in its own query and upstream."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from sqlxflow.facts.outline.filters import Test, arms_of, links_of, tests_of, through_links
+from sqlxflow.facts.outline.table_functions import opened_flow
+from sqlxflow.facts.outline.terms import CLOCKS, Relation, Source, Term
+from sqlxflow.facts.project import Facts
+from sqlxflow.facts.texts import texts_of
+from sqlxflow.facts.time import dates
+from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter
+from sqlxflow.facts.time.values import Values, rebuilder
+from sqlxflow.facts.tokens import text_of, tokenize
+
+# What a value follows, from the least to the most certain to move. A `fixed` date is written out,
+# and holds for a first build too. Any other `date` comes from a var or the clock.
+Origin = Literal["", "fixed", "var", "table", "date", "watermark"]
+_ORIGINS: tuple[Origin, ...] = ("", "fixed", "var", "table", "date", "watermark")
+_DATE = re.compile(r"\d{4}-\d\d?-\d\d?.*|(19|20)\d{6}")
+
+# Columns of the table, each with its value in some query. A UNION or a join gives one several.
+Stored = list[tuple[str, Term]]
+
+
+class Query(NamedTuple):
+    """The overwrite's own query, or one that builds a table or a view which it reads."""
+
+    values: Values
+    rows: Relation
+    stored: Stored
+    upstream: bool = False
+    # Its rows are only the other side of an outer join.
+    beside: bool = False
+
+
+@dataclass(frozen=True)
+class Condition:
+    query: Query
+    test: Test
+    stored: Stored
+    # The values of the partition column, and the table that is overwritten.
+    partitions: list[Term]
+    table: str
+
+    @property
+    def term(self) -> Term:
+        return self.test.term
+
+    @property
+    def beside(self) -> bool:
+        return self.test.beside or self.query.beside
+
+    @cached_property
+    def text(self) -> str:
+        """On one line, without its comments."""
+        flow = self.query.values.flow
+        arrays = (flow.calendars[each].place for each in self.term.row if each in flow.calendars)
+        if not (place := self.test.place or next(arrays, None)):
+            return ", ".join(sorted(source.table for source in self.term.sources))
+        return text_of(tokenize(flow.text_at(place)))
+
+    @cached_property
+    def columns(self) -> frozenset[Term]:
+        values = self.query.values
+        borrowed = (use for each in self.term.walk() for use in values.flow.borrowed.get(each, ()))
+        return values.row(self.term).union(*(values.row(use.term) for use in borrowed))
+
+    @cached_property
+    def partition(self) -> Term | None:
+        """The partition column's value, if the condition is only about what that is made from."""
+        if self.by_shard:
+            return next(iter(self.partitions), None)
+        made_of = (p for p in self.partitions if all(_is_in(c, p) for c in self.columns))
+        return next(made_of, None) if self.columns else None
+
+    @property
+    def by_shard(self) -> bool:
+        return {column.text for column in self.columns} == {"_table_suffix"}
+
+    @property
+    def dates_rows(self) -> bool:
+        """Tell whether it is a moving bound on something that the partition is made from."""
+        touches = any(_is_in(c, partition) for c in self.columns for partition in self.partitions)
+        return (touches or self.by_shard) and self.origin not in ("", "fixed")
+
+    @property
+    def reads_stored_rows(self) -> bool:
+        """Tell whether its query takes values from the rows of the table that is overwritten."""
+        return any(
+            s.table == self.table for _, value in self.query.stored for s in value.row_sources
+        )
+
+    def is_of_loaded_rows(self, sources: frozenset[Source]) -> bool:
+        """Tell the table that dates the rows from one in which they only look something up."""
+        dating = frozenset().union(*(each.row_sources for each in self.partitions))
+        return bool(dating & sources) or not (dating or self.beside or self.query.upstream)
+
+    @cached_property
+    def bounds(self) -> tuple[Bound, ...]:
+        """Those that are one plain comparison."""
+        with suppress(*dates.UNKNOWN):
+            cutter = Cutter(self.query.values, lambda _: Cuts(), lambda _: Cuts())
+            found = cutter.all_of([self.term]).bounds
+            return tuple(each for each in found if len(each.limits) == 1 and not each.picks_groups)
+        return ()
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self.origin_of(self.term)
+
+    def origin_of(self, term: Term) -> Origin:
+        return max(map(self._origin, term.walk(filters=True)), key=_ORIGINS.index)
+
+    def _origin(self, term: Term) -> Origin:
+        values = self.query.values
+        manifest, read = values.facts.manifest, term.relation.sources if term.relation else ()
+        if any(source.table == self.table for source in (*term.sources, *read)):
+            return "watermark"
+        if term.op in CLOCKS:
+            return "date"
+        if term.op == "column":
+            # A column of a WITH clause with one row, or of a table of parameters.
+            return "" if term in values.row(self.term) or term in self.columns else "table"
+        if term.op != "literal":
+            # A procedure or dynamic SQL sets a variable that is never assigned.
+            is_unset = term.op == "unknown" or (term.op == "alias" and term.plain.op == "NULL")
+            return "table" if is_unset or (read and term.op == "subquery") else ""
+        if values.drivers(term).moves:
+            return "date"
+        if not _DATE.fullmatch(text := term.text.strip("'\"")):
+            return "var" if text in manifest.vars.values() else ""
+        is_given = any(text[:10] in value for value in manifest.vars.values())
+        is_written = any(text in source for source in manifest.sources.values())
+        is_own = bool(term.place and term.place.text < len(values.flow.tokens))
+        holds = not is_own or any(term.text in sql for sql in texts_of(values.flow.action, True))
+        return "fixed" if is_written and holds and not is_given else "date"
+
+
+def conditions_of(facts: Facts, name: str, columns: list[str], partition: str) -> list[Condition]:
+    """Follow the rows back, through the views and the tables that each run builds anew."""
+    flow, found = opened_flow(facts, name), []
+    stored = [(column, value) for column in columns if (value := flow.output.get(column))]
+    seen = {flow.own_table}
+    for query in (queue := [Query(Values(facts, flow), flow.output, stored)]):
+        for condition in _in_query(query, partition, flow.own_table):
+            found.append(condition)
+            for source in condition.term.sources if condition.term.op == "rows" else ():
+                if source.table not in seen and not condition.test.picks:
+                    seen.add(source.table)
+                    queue += _behind(condition, source)
+    return found
+
+
+def _in_query(query: Query, partition: str, table: str) -> Iterator[Condition]:
+    tests = list(tests_of(query.rows))
+    links = links_of(tests)
+    stored = [(name, arm) for name, value in query.stored for arm in arms_of(value)]
+    dating = (value for name, value in stored if name == partition)
+    linked = [(partition, each) for value in dating for each in through_links(value, links)]
+    parameters = _parameter_tables(query, links, partition)
+    query = query._replace(values=Values(query.values.facts, query.values.flow, 0, parameters))
+    for test in tests:
+        # The other side of an outer join has to do with a partition only if it is joined on it.
+        known = [each for each in stored if not (test.beside and each[0] == partition)] + linked
+        partitions = [value for name, value in known if name == partition]
+        found = Condition(query, test, known, partitions, table)
+        if found.columns and not (found.partition or test.beside):
+            # `JOIN calendar ON DATE(seen) = day` puts the calendar's ends on `DATE(seen)`.
+            moved = (test._replace(term=each) for each in through_links(test.term, links))
+            others = (replace(found, test=each) for each in moved)
+            found = next((each for each in others if each.partition), found)
+        yield found
+
+
+def _parameter_tables(
+    query: Query, links: list[tuple[Term, Term]], partition: str
+) -> frozenset[Source]:
+    """Those that are joined to every row and give no column, as in `FROM events, last_run`."""
+    named_at = query.values.flow.named_at
+    columns = (column for _, value in query.stored for column in value.row)
+    used = {source for one, _ in links for source in one.row_sources}
+    used.update(*(column.sources for column in columns if len(column.sources) == 1))
+    # A column with no table's name before it is taken for the first table's.
+    dating = (s for name, value in query.stored if name == partition for s in value.row_sources)
+    first = min(named_at.keys() & dating, key=named_at.__getitem__, default=None)
+    return query.rows.sources.intersection(named_at if first else ()) - used - {first}
+
+
+def _behind(condition: Condition, source: Source) -> Iterator[Query]:
+    facts = condition.query.values.facts
+    if not (name := rebuilder(facts, source.table)):
+        return
+    flow = opened_flow(facts, name)
+    for rows in [write.rows for write in flow.writes if write.table == source.table][-1:]:
+
+        def there(part: Term, rows: Relation = rows) -> Term | None:
+            return rows.get(part.text) if part.op == "column" and source in part.sources else None
+
+        taken = (
+            (column, value) for column, value in condition.stored if source in value.row_sources
+        )
+        stored = [(column, value.replaced(there)) for column, value in taken]
+        yield Query(Values(facts, flow), rows, stored, True, condition.beside)
+
+
+def _is_in(column: Term, value: Term) -> bool:
+    return any(map(column.is_same, value.row))

@@ -1,0 +1,388 @@
+"""The conditions of an overwrite's query that may let only part of a partition through.
+
+`WHERE seen_at > (SELECT MAX(seen_at) FROM ${self()})` is one, in a table that is partitioned by
+day. `WHERE DATE(seen_at) >= ...` is not, and neither is `WHERE NOT is_bot`, which does not move.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlxflow.facts.outline.flow import UNREADABLE
+from sqlxflow.facts.outline.table_functions import opened_flow
+from sqlxflow.facts.outline.terms import AGGREGATES, CLOCKS, Relation, Source, Term, conjuncts
+from sqlxflow.facts.overwrites.conditions import Condition, conditions_of
+from sqlxflow.facts.project import Facts
+from sqlxflow.facts.time.bounds import Bound
+from sqlxflow.facts.time.dates import is_multiple
+from sqlxflow.facts.time.dating import Dating
+from sqlxflow.facts.time.periods import Period, periods
+from sqlxflow.facts.time.rendering import Piece, Writer
+from sqlxflow.metadata import Partitioning
+
+_TIMES = ("DATE", "DATETIME", "TIMESTAMP")
+_NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
+_SUMS = ("COUNT", "COUNTIF", "SUM", "APPROX_COUNT_DISTINCT")
+_WRAPPERS = ("COALESCE", "IFNULL", "CAST", "ROUND", "alias", "subquery")
+_SHARD = Period(Dating(Term("column"), "DAY"), reads="%Y%m%d")
+
+# Functions over a partition's rows, each with its column, such as ("SUM", "amount").
+Totals = list[tuple[str, str]]
+
+
+class Window(NamedTuple):
+    """A condition that the stored rows can be put to. With no `pieces`, none of them meets it."""
+
+    text: str
+    # Each column is one of the table's.
+    pieces: list[Piece]
+    # The query gives exactly the rows that meet it, so the others can simply stay.
+    separates: bool = False
+    # The rows may have been cut otherwise: by a table of several parameters, or by another
+    # action, which was built with other bounds than it has now.
+    is_unsure: bool = False
+
+
+class LeftOut(NamedTuple):
+    """The source's rows that a condition does not let through."""
+
+    table: str
+    condition: list[Piece]
+    # The partition column's value for such a row.
+    partition: list[Piece]
+
+
+class Doubt(NamedTuple):
+    """A condition whose text does not tell, so that the rows must."""
+
+    text: str
+    # A cut partition comes out smaller: in rows, or in one of these.
+    # None if the rows that are left out are proof enough.
+    totals: Totals | None
+    left_out: LeftOut | None = None
+
+
+class Edge(NamedTuple):
+    """A bound on a time that the table does not store, and that its partition is made from."""
+
+    text: str
+    # As in `column >= bound`.
+    operator: str
+    bound: list[Piece]
+    # What the condition makes of the column, and what the partition column does.
+    compared: Period
+    stored: Period
+    # It is written out in the code, so it may be where the table has always begun.
+    fixed: bool = False
+    # An end inside the newest partition is right, unless an earlier run had a later one.
+    moved_back: Doubt | None = None
+    by_clock: bool = False
+    # Where it cuts only one side of a join, the query also has rows for partitions beyond it.
+    beyond: Doubt | None = None
+
+
+Cut = Window | Edge | Doubt
+
+
+def cuts_of(
+    facts: Facts, name: str, types: Mapping[str, str], by: Partitioning, moment: datetime | None
+) -> list[Cut]:
+    """`types` has the table's columns in lower case, and `moment` is the run's."""
+    with suppress(*UNREADABLE):
+        if opened_flow(facts, name).understood:
+            return _cuts(conditions_of(facts, name, list(types), by.column), types, by, moment)
+    return [Doubt("in SQL that could not be followed", [])]
+
+
+def _cuts(
+    conditions: list[Condition], types: Mapping[str, str], by: Partitioning, moment: datetime | None
+) -> list[Cut]:
+    if new_rows := next(filter(_takes_only_new_rows, conditions), None):
+        return [Window(new_rows.text, [])]
+    # A query that reads the stored rows brings back those that it wants to keep.
+    if any(each.reads_stored_rows for each in conditions if each.term.op == "rows"):
+        return []
+    finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
+    return [cut for each in conditions for cut in finder.cuts(each)]
+
+
+def _takes_only_new_rows(condition: Condition) -> bool:
+    """By `old.id IS NULL` after a join with the table, or by NOT IN, NOT EXISTS or EXCEPT."""
+    term = condition.term
+    if term.op == "IS" and term.args[0].op == "column":
+        return {source.table for source in term.args[0].sources} == {condition.table}
+    if term.op != "NOT" or term.args[0].op not in ("IN", "EXISTS") or condition.beside:
+        return False
+    partition = condition.partition
+    # `day NOT IN (SELECT day FROM self)` takes whole days that the table does not have.
+    return condition.origin == "watermark" and not (partition and term.args[0].op == "IN")
+
+
+class _Finder:
+    def __init__(
+        self, types: Mapping[str, str], by: Partitioning, moment: datetime | None, dated: bool
+    ) -> None:
+        """`dated` says that the query has a moving bound on its partition."""
+        self._types, self._by, self._moment, self._dated = types, by, moment, dated
+
+    def cuts(self, condition: Condition) -> Iterator[Cut]:
+        term, origin = condition.term, condition.origin
+        if term.op == "rows":
+            # The day in a shard's name.
+            if condition.bounds and not is_multiple("DAY", self._by.unit):
+                yield Doubt(condition.text, self._totals(condition))
+        elif term.op == "routine":
+            yield from self._of_function(condition)
+        elif not origin or (origin == "table" and _is_lookup(term)):
+            return
+        elif (picks := condition.test.picks) and not _is_cut_by_key(picks, term):
+            # A list of changed days picks whole days, and one of changed ids does not.
+            key = picks.columns[0][1]
+            is_dated = any(map(key.is_same, condition.partitions)) or periods(key)[0].unit
+            if origin == "watermark" and not (is_dated or condition.beside):
+                yield Window(condition.text, [])
+        elif partition := condition.partition:
+            yield from self._on_partition(condition, partition)
+        elif condition.columns and not condition.beside:
+            yield from self._on_other_column(condition)
+
+    def _on_partition(self, condition: Condition, partition: Term) -> Iterator[Cut]:
+        is_whole = self._is_whole(condition, partition)
+        if is_whole and (not condition.beside or condition.origin == "fixed"):
+            return
+        if not condition.beside and (window := self._window(condition)):
+            yield window
+            return
+        for bound in condition.bounds:
+            if edge := self._edge(condition, partition, bound):
+                yield edge
+            elif not is_whole and condition.origin_of(bound.limits[0].value) != "fixed":
+                # A start that leaves out rows of a stored partition cuts it for sure.
+                doubt = self._doubt(condition, _one_side(condition, bound))
+                is_sure = doubt.left_out and bound.side == "start"
+                yield doubt._replace(totals=None) if is_sure else doubt
+        if not (condition.bounds or is_whole or condition.origin == "fixed"):
+            # So does a list of days, which has no end that could be the present.
+            doubt, term = self._doubt(condition, condition.term), condition.term
+            is_list = {t.op for t in (term.args if term.op == "OR" else [term])} <= {"=", "IN"}
+            yield doubt._replace(totals=None) if doubt.left_out and is_list else doubt
+
+    def _is_whole(self, condition: Condition, partition: Term) -> bool:
+        """Tell whether a condition sees its column only as rounded to whole partitions."""
+        stored = self._stored_period(condition, partition)
+        seen = list(self._compared_periods(condition, condition.term, partition))
+        # As in `EXISTS(... WHERE changed.day = DATE(seen))`, whose subquery is not looked into.
+        if not seen:
+            return True
+        shifts = {each.dating.shifts for each in (*seen, stored)}
+        by_days = self._by.unit == "DAY" and all(by.unit == "DAY" for s in shifts for by in s)
+        return (len(shifts) == 1 or by_days) and all(
+            each.zone == stored.zone
+            and is_multiple(each.unit, self._by.unit)
+            and is_multiple(each.unit, stored.unit)
+            for each in seen
+        )
+
+    def _stored_period(self, condition: Condition, partition: Term) -> Period:
+        found = periods(partition)
+        if condition.by_shard:
+            # A shard's day is taken to be that of its rows, in whatever zone those are dated.
+            unit = found[0].unit if is_multiple(found[0].unit, "DAY") else "DAY"
+            return found[0]._replace(dating=Dating(partition, unit))
+        own = (each for each in found if each.dating.base.row_sources & condition.term.row_sources)
+        return next(own, found[0])
+
+    def _compared_periods(
+        self, condition: Condition, term: Term, partition: Term
+    ) -> Iterator[Period]:
+        """What each widest part of a condition makes of the partition's column."""
+        stored = self._stored_period(condition, partition)
+        if not condition.query.values.row(term):
+            return
+        found = periods(term)[0]
+        if condition.by_shard:
+            yield _SHARD._replace(gives=found.gives if found.dating.is_time else "%Y%m%d")
+        elif term.op == "column" or any(p.dating.same_base(stored.dating) for p in periods(term)):
+            is_date = self._types[self._by.column] == "DATE" and not stored.dating.is_time
+            if not found.unit and (is_date or (stored.reads and stored.reads[-1] == "d")):
+                found = found._replace(dating=found.dating._replace(unit="DAY"))
+            # The bare column is spelt as the partition's expression expects it.
+            yield found if found.dating.is_time else found._replace(gives=stored.reads)
+        else:
+            for arg in term.args:
+                yield from self._compared_periods(condition, arg, partition)
+
+    def _window(self, condition: Condition) -> Window | None:
+        """Write a condition in the table's columns, if the table has all that it reads."""
+        used: list[Term] = []
+
+        def column(term: Term) -> str:
+            name = next((name for name, value in condition.stored if value.is_same(term)), "")
+            used.extend([term] * bool(name))
+            return name
+
+        writer = self._writer(condition, column)
+        pieces, test = writer.write(condition.term), condition.test
+        if not any(piece.kind == "column" for piece in pieces):
+            return None
+        keeps_apart = all(any(map(t.is_same, g.keys)) for g in test.groupings for t in used)
+        upstream = condition.query.upstream
+        separates = keeps_apart and writer.is_steady and not (test.in_arm or upstream)
+        return Window(condition.text, pieces, separates, upstream or writer.has_parameter)
+
+    def _edge(self, condition: Condition, partition: Term, bound: Bound) -> Edge | None:
+        [limit] = bound.limits
+        stored, test = self._stored_period(condition, partition), _one_side(condition, bound)
+        seen = list(self._compared_periods(condition, test, partition))
+        value = self._writer(condition).write(limit.value)
+        if not (value and len(seen) == 1 and self._is_plain(stored)):
+            return None
+        same_column = condition.by_shard or seen[0].dating.same_base(stored.dating)
+        if not same_column or seen[0].gives is None or seen[0].dating.shifts:
+            return None
+        fixed, is_end = condition.origin_of(limit.value) == "fixed", bound.side == "end"
+        operator = limit.op if limit.op != "=" else "<=" if is_end else ">="
+        by_clock = bound.follows == {"clock"}
+        # The real clock never goes back.
+        may_go_back = is_end and not fixed and (not by_clock or bool(self._moment))
+        moved_back = self._doubt(condition, test) if may_go_back else None
+        spreads = condition.beside and not fixed
+        beyond = Doubt(condition.text, self._totals(condition)) if spreads else None
+        return Edge(
+            condition.text, operator, value, seen[0], stored, fixed, moved_back, by_clock, beyond
+        )
+
+    def _is_plain(self, stored: Period) -> bool:
+        """Tell whether the partition of any moment can be worked out."""
+        if self._by.bounds:
+            return bool(stored.gives and stored.unit) and not stored.dating.shifts
+        return not stored.dating.shifts
+
+    def _on_other_column(self, condition: Condition) -> Iterator[Cut]:
+        origin, query = condition.origin, condition.query
+        picks_rows = origin in ("watermark", "var") and not query.upstream
+        if origin == "fixed" or not (
+            picks_rows or condition.is_of_loaded_rows(_sources(condition))
+        ):
+            return
+        window = None if query.upstream else self._window(condition)
+        if window and self._is_window(condition, window):
+            # A list of changed ids may be too long for a variable.
+            pieces = [] if _is_lookup(condition.term) else window.pieces
+            yield window._replace(pieces=pieces, separates=False)
+        elif self._dated or window:
+            return
+        elif origin == "watermark" and (_is_lookup(condition.term) or self._by_mark(condition)):
+            yield Window(condition.text, [])
+        elif any(map(_looks_back, condition.bounds)) and any(p.row for p in condition.partitions):
+            # A partition that is named after the run, and not its rows, is the window's own.
+            yield self._doubt(condition, condition.term)
+
+    def _is_window(self, condition: Condition, window: Window) -> bool:
+        """Tell a window on another column from a rule such as `expires_at > CURRENT_DATE()`."""
+        types = {self._types[sql] for kind, sql in window.pieces if kind == "column"}
+        if condition.origin == "var":
+            ops = {each.op[0] if each.op != "NOT" else "!" for each in condition.term.walk()}
+            return (ops.isdisjoint("<>!") or condition.term.op == "AND") and types != {"BOOL"}
+        return condition.origin == "watermark" or not (self._dated or types.isdisjoint(_TIMES))
+
+    def _by_mark(self, condition: Condition) -> bool:
+        """In `x > (SELECT MAX(y) FROM ${self()})`, y stands for x where the table lacks that."""
+        for bound in condition.bounds:
+            mark = bound.drivers.watermark
+            if bound.side == "start" and mark and mark.column in self._types:
+                daily = (self._types[mark.column], self._by.unit) == ("DATE", "DAY")
+                ops = (each.op for each in bound.limits[0].value.walk())
+                rounded = any(op == "DATE" or op.endswith(("_TRUNC", "_DATE")) for op in ops)
+                return not (rounded or (daily and mark.column == self._by.column))
+        return False
+
+    def _of_function(self, condition: Condition) -> Iterator[Cut]:
+        """A table function that the project does not define may take any argument for a start."""
+        call, values = condition.term, condition.query.values
+        moving = [each for each in call.args if condition.origin_of(each) not in ("", "fixed")]
+        if not (moving and call.relation and condition.is_of_loaded_rows(call.relation.sources)):
+            return
+        marks = (values.drivers(each).watermark for each in moving)
+        numbers = {name for name, kind in self._types.items() if kind == "INT64"}
+        if any(mark and mark.column in numbers - {self._by.column} for mark in marks):
+            yield Window(condition.text, [])
+            return
+        yield Doubt(condition.text, self._totals(condition))
+        # The present moment is an end, if anything.
+        start = next((each for each in moving if each.plain.op not in CLOCKS), None)
+        pieces = self._writer(condition).write(start) if start and start.op != "AND" else []
+        for stored in (periods(each)[0] for each in condition.partitions[:1]):
+            if pieces and self._is_plain(stored):
+                yield Edge(condition.text, ">=", pieces, Period(Dating(call)), stored)
+
+    def _doubt(self, condition: Condition, test: Term) -> Doubt:
+        return Doubt(condition.text, self._totals(condition), self._left_out(condition, test))
+
+    def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
+        flow, sources = condition.query.values.flow, _sources(condition)
+        for partition in condition.partitions:
+            # An unqualified column may be any joined table's.
+            both = sources | partition.row_sources
+            place = flow.named_at.get(next(iter(both))) if len(both) == 1 else None
+            writer = self._writer(condition, lambda term: term.text * (term.op == "column"))
+            written = writer.write(test), writer.write(partition)
+            if place and all(written) and partition.row:
+                return LeftOut(flow.text_at(place), *written)
+        return None
+
+    def _totals(self, condition: Condition) -> Totals:
+        """What cannot fall while rows are only added. A sum can, so a count is preferred."""
+        found = {}
+        for name, value in condition.stored:
+            while value.args and (value.op in _WRAPPERS or _is_scaled(value)):
+                value = value.args[0]
+            kind = self._types[name]
+            if value.op == "COUNT" and kind in _NUMBERS and not value.row:
+                return [("SUM", name)]
+            if value.op in _SUMS and kind in _NUMBERS:
+                found[name] = "SUM"
+            elif value.op in ("MAX", "MIN") and kind in _TIMES:
+                found[name] = value.op
+            elif value.op in AGGREGATES and kind in _NUMBERS:
+                found[name] = "COUNT"
+        return [(total, name) for name, total in found.items()]
+
+    def _writer(self, condition: Condition, column: Callable[[Term], str] = lambda _: "") -> Writer:
+        query = condition.query
+        return Writer(query.values, self._moment, column, query.upstream)
+
+
+def _sources(condition: Condition) -> frozenset[Source]:
+    return frozenset().union(*(column.sources for column in condition.columns))
+
+
+def _is_cut_by_key(picks: Relation, test: Term) -> bool:
+    """A list that is cut by its own days cuts the rows by them."""
+    sides = (side for each in conjuncts(test) for side in each.args)
+    return any(map(picks.columns[0][1].is_same, sides))
+
+
+def _is_scaled(term: Term) -> bool:
+    return term.op in ("*", "/") and term.args[1].op == "literal"
+
+
+def _is_lookup(term: Term) -> bool:
+    return any(each.op in ("IN", "EXISTS") for each in term.walk())
+
+
+def _looks_back(bound: Bound) -> bool:
+    """`changed_at > now - 1 day` is a window, and `expires_at > now` a rule."""
+    value = bound.limits[0].value
+    subtracts = any(each.op == "-" or each.op.endswith("_SUB") for each in value.walk())
+    return bound.side == "start" and bound.drivers.moves and (subtracts or not value.readings)
+
+
+def _one_side(condition: Condition, bound: Bound) -> Term:
+    """The comparison that makes a bound. Of `day = x` that is `day >= x` or `day <= x`."""
+    written = bound.limits[0].written or condition.term
+    if written.op != "=" or bound.limits[0].value not in written.args:
+        return written
+    [row] = (arg for arg in written.args if arg is not bound.limits[0].value)
+    return Term(">=" if bound.side == "start" else "<=", [row, bound.limits[0].value])
