@@ -203,3 +203,10 @@ def test_what_we_do_not_run_fails_alone(chain):
     done = chain.cli("run", "--json", fails=True)
     assert "otebook" in done.actions["book"]["error"]
     assert done.statuses["c"] == "succeeded"
+
+
+@pytest.mark.parametrize("text", ["''", "NULL", "' '"])
+def test_an_error_with_no_text_still_fails_its_action(project, text):
+    table = f'config {{ type: "table" }} SELECT IF(TRUE, ERROR({text}), 1) AS n'
+    project.write({"definitions/t.sqlx": table})
+    assert project.cli("run", "--json", fails=True).statuses == {"t": "failed"}

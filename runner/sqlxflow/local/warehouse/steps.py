@@ -97,11 +97,13 @@ class Steps:
             if not failure:
                 self.notices[_ROLLED_BACK] = None
         try:
-            self._commit(str(failure or ""), failure.line if failure else 0)
-        except duckdb.Error as error:
+            # An outcome with no error is a success, so even ERROR('') needs a text.
+            error = (str(failure) or "The script raised an error with no text.") if failure else ""
+            self._commit(error, failure.line if failure else 0)
+        except duckdb.Error as refusal:
             if self._mode == "whole":
                 raise StartOver("stepwise") from None
-            raise self._rejection(error) from None
+            raise self._rejection(refusal) from None
 
     def give_up(self, reason: str) -> None:
         self.abandon()
