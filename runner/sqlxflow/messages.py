@@ -37,6 +37,9 @@ class Start(Selection, frozen=True, omit_defaults=True, tag_field="type", tag="s
     # The moment that the run's clock reads, as people type it. Empty for now.
     as_of: str = ""
     skip_unchanged: bool | None = None
+    # Where a command has worked `actions` out: the whole names of those that a person gave. A full
+    # refresh erases a snapshot only if it is named.
+    named: tuple[str, ...] | None = None
     # Of a backfill: the days that each of these actions replaces.
     days: dict[str, Days] = msgspec.field(default_factory=dict)
 

@@ -42,6 +42,8 @@ class Choice:
     skip_unchanged: bool | None = None
     # What --as-of gave. Without it, a run's moment is when it is asked for.
     as_of: datetime | None = None
+    # The actions that a person has named. A full refresh erases no other snapshot.
+    named: tuple[str, ...] = ()
 
     @property
     def moment(self) -> float:
@@ -57,6 +59,8 @@ class Choice:
         picked = asdict(self.selection)
         picked["skip_unchanged"] = self.skip_unchanged
         picked |= {"as_of": self.as_of.isoformat()} if self.as_of else {}
+        if self.review and self.selection.full_refresh:
+            picked["named"] = self.named
         if self.workflow:
             own = self.manifest.settings.workflows[self.workflow].exclude
             added = tuple(word for word in self.selection.exclude if word not in own)
@@ -80,12 +84,15 @@ def choose(backend: Backend, picks: Picks, compiling: Compiling) -> Choice:
     manifest = (from_folder if compares else code_for)(backend, picks, compiling, moment)
     backend.manifest, picked = manifest, selection_from(picks, manifest)
     skips = picks.skip_unchanged if isinstance(picks, RunPicks) else None
-    choice = partial(Choice, skip_unchanged=skips, as_of=as_of)
+    named = selection.named_outright(manifest, picked)
+    choice = partial(Choice, skip_unchanged=skips, as_of=as_of, named=named)
     if compares:
         from sqlxflow.control.reviewing import Review
 
         review = Review(backend, manifest, picks, compiling, picked)
-        return choice(review.code, review.picked, review.reasons, review=review)
+        # A deferred run's tables are only copies, so it may erase any.
+        named = selection.named_outright(manifest, review.picked) if picks.defers else named
+        return choice(review.code, review.picked, review.reasons, review=review, named=named)
     given = overrides_of(backend.place, compiling)
     only_vars = given == Overrides(environment=given.environment, vars=given.vars)
     sent = given.vars if only_vars and backend.place.on == "cloud" else None

@@ -17,6 +17,7 @@ from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import compiled_as, flags_of
 from sqlxflow.days import TICK, Days, day_at, in_words, merged
 from sqlxflow.facts.dating import rows_digest
+from sqlxflow.facts.project import facts_of
 from sqlxflow.messages import digest
 from sqlxflow.ports import PermanentError, TransientError
 from sqlxflow.review.builds import by_lock
@@ -114,7 +115,11 @@ def _last_run(
 
 def _held(backend: Backend, manifest: Manifest, action: Action, code: str) -> list[Stretch]:
     from sqlxflow.control.backfill.stored import Stored
+    from sqlxflow.facts.time.snapshots import snapshot
 
+    # No code can recompute a snapshot's past days, and the command that tried would erase them.
+    if snapshot(facts_of(manifest), action.name):
+        return []
     try:
         table = backend.warehouse.describe(action.target)
         if table is None or table.kind != "table":

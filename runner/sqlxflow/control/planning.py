@@ -70,7 +70,6 @@ def plan(backend: Backend, choice: Choice) -> Iterator[PlannedAction]:
     manifest, full_refresh = choice.manifest, choice.selection.full_refresh
     if not (actions := _in_order(backend, choice)):
         return
-    named = selection.named_outright(manifest, choice.selection)
     warehouse, starts = choice.preview(backend)
     moment, workflow = choice.moment, manifest.settings.workflows.get(choice.workflow)
     account = workflow.service_account if workflow else ""
@@ -102,7 +101,7 @@ def plan(backend: Backend, choice: Choice) -> Iterator[PlannedAction]:
                 pinned,
                 warehouse,
                 full_refresh=full_refresh,
-                named=name in named,
+                named=name in choice.named,
                 label="plan",
                 days=days,
             )
@@ -132,7 +131,6 @@ def dry_run(backend: Backend, choice: Choice) -> Iterator[Validation]:
 
     require_backend(backend.place)
     manifest, full_refresh = choice.manifest, choice.selection.full_refresh
-    named = selection.named_outright(manifest, choice.selection)
     warehouse, _ = choice.preview(backend)
     staleness = Staleness(manifest, choice.reasons, warehouse, full_refresh)
     failing = {} if full_refresh else failing_loads(manifest, warehouse, choice.reasons)
@@ -152,7 +150,7 @@ def dry_run(backend: Backend, choice: Choice) -> Iterator[Validation]:
                     pinned,
                     warehouse,
                     full_refresh=full_refresh,
-                    named=name in named,
+                    named=name in choice.named,
                 )
             except (prepare.Unrunnable, PermanentError) as error:
                 if _ABOUT_ROUTINES.search(str(error)) and (excuse := staleness.excuse(action)):

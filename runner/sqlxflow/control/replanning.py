@@ -62,6 +62,7 @@ def replan(state: State, graph: RunGraph, retry: Retry) -> Retry | Start | None:
         finishes=run.id,
         actions=tuple(sorted(rest.union(scope.rebuilt if scope else ()))),
         full_refresh=run.full_refresh,
+        named=run.named if run.full_refresh else None,
         manifest=manifests.upload(latest),
     )
 
