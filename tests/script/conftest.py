@@ -2,14 +2,47 @@
 
 import itertools
 import json
+import re
 
 import pytest
 
-from sqlxflow.compiler.manifest import Target
+from sqlxflow.compiler.manifest import Sql, Target
 from sqlxflow.compiler.project import compile_project
+from sqlxflow.facts.statements import split
 from sqlxflow.local.warehouse import DuckWarehouse
 from sqlxflow.ports import JobOptions, JobRef
 from sqlxflow.script import prepare
+
+# The user's statements that are edited, and ours that say all by themselves.
+EDITED = re.compile("ROW ACCESS POLICY|IF NOT EXISTS|data_policies")
+UNEXPLAINED = ("BEGIN", "SELECT 'nothing to do' AS outcome;")
+
+
+def assert_readable(script, action, manifest):
+    """What holds for every script that these tests have written."""
+    rows = script.text.split("\n")
+    own = "".join(sql.text for branch in action.branches for sql in branch.in_order)
+    assert all(row.strip(" ;") in own for row in rows if len(row) > 120), script.text
+
+    source = [row.strip() for row in manifest.sources[action.file].split("\n")]
+    for row, line in zip(rows, script.lines, strict=True):
+        if len(row.strip()) > 20 and source.count(row.strip()) == 1:
+            assert source[line - 1] == row.strip(), script.text
+
+    in_transaction = False
+    for statement in split([Sql(script.text, script.lines)], ""):
+        first, step = statement.tokens[0], statement.steps[0]
+        # The action's own CREATE is the user's, and so is all that they have written.
+        creates = step.verb == "CREATE" and step.target == action.target.key
+        theirs = rows[first.line - 1].strip(" ;") in own or EDITED.search(statement.sql.text)
+        if creates or theirs or rows[first.line - 1] in UNEXPLAINED:
+            continue
+        explained = statement.sql.text.startswith("--")
+        assert explained or in_transaction, f"No comment at line {first.line}:\n{script.text}"
+        in_transaction = step.verb == "BEGIN" or (in_transaction and step.verb != "COMMIT")
+        for inner in statement.steps:
+            if inner.in_block and inner.tokens:
+                assert rows[inner.tokens[0].line - 1].startswith("  "), script.text
 
 
 class Bench:
@@ -40,9 +73,7 @@ class Bench:
             named=named,
             label="test",
         )
-        own = "".join(sql.text for branch in self.action.branches for sql in branch.in_order)
-        long = [line for line in script.text.split("\n") if len(line) > 120]
-        assert all(line.strip(" ;") in own for line in long), long
+        assert_readable(script, self.action, self.manifest)
         return script
 
     def dry_run(self):

@@ -57,6 +57,13 @@ def test_a_first_build_or_a_full_refresh_is_judged_too(bench, kind):
     assert bench.table is None
 
 
+@pytest.mark.parametrize(("nulls", "fails"), [("fail", True), ("pass", False)])
+def test_a_null_in_one_of_several_conditions_fails_only_as_the_setting_says(bench, nulls, fails):
+    source(bench, "(1, NULL)")
+    outcome = define(bench, KINDS["table"], null_row_conditions=nulls).attempt()[1]
+    assert ("n >= 0 fails for 1 row(s)" in outcome.error, bench.table is None) == (fails, fails)
+
+
 def test_a_new_row_is_judged_beside_the_stored_ones(bench):
     source(bench, (1, 4))
     define(bench, APPEND).run()

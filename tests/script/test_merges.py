@@ -26,7 +26,7 @@ def test_a_plain_merge_is_one_statement(bench):
         "-- Update the rows whose key matches, and insert the others.\n"
         "MERGE `demo-project.d.t` AS T\n"
         "USING (\n"
-        "  SELECT S.id, S.label\n"
+        "  SELECT S.*\n"
         "  FROM (\n"
         "    -- Your query:\n"
         "    SELECT 1 AS id, 'x' AS label\n"

@@ -71,25 +71,28 @@ def assert_first(
         draft.notices.append("assert_before_write judges the rows before post_operations run.")
     table = action.target if in_transaction else Target("", "", STAGED)
     demanded = partitions.demanded_column(old) if old and in_transaction else ""
-    queries = dict(_conditions(draft, table, demanded))
     # A copy of the rows would have none of the table's protection.
     tagged = any(doc.policy_tags for doc in action.columns)
     hidden = draft.hides_values or tagged or protection.is_protected(draft, old)
     rejected = replace(action.target, name=f"sqlxflow_rejected_{action.target.name}")
     # Nothing that is written in the user's transaction would stay.
-    copied = not hidden and in_transaction != "users"
+    copied, undoes = not hidden and in_transaction != "users", in_transaction == "ours"
     counts = "STRING_AGG(DISTINCT FORMAT('%s fails for %d row(s)', assertion, failures), '; ')"
     if not copied and not hidden:
         counts += " || '. One of the rows: ' || MIN(failing_row)"
     cause = RejectedBeforeWrite(kept_in=rejected.sql if copied else "", protected=hidden)
     # Only a failure reads the columns that no condition names.
-    exists = "\n  OR ".join(f"EXISTS({_any_row(query)})" for query in queries.values())
-    why = "assert_before_write: stop if a built-in assertion fails."
-    with (
-        draft.block(f"IF {exists}\nTHEN", "END IF", why, line),
-        draft.declaring(at_line(_sample(queries, hidden), line)),
-    ):
-        if in_transaction == "ours":
+    exists = "\n  OR ".join(f"EXISTS({query})" for query in _any_failing(draft, table, demanded))
+    why = "assert_before_write: this block runs only if a built-in assertion fails."
+    with draft.block(f"IF {exists}\nTHEN BEGIN", "END; END IF", why, line):
+        draft.write(
+            "DECLARE sqlxflow_rejected DEFAULT ARRAY(",
+            indent(_sample(dict(_conditions(draft, table, demanded)), hidden)),
+            ")",
+            why="Take a sample of the failing rows" + ", and undo the load" * undoes + ".",
+            line=line,
+        )
+        if undoes:
             draft.write("ROLLBACK TRANSACTION")
         if copied:
             expiry = f"TIMESTAMP_ADD(CURRENT_TIMESTAMP(), INTERVAL {_KEPT_DAYS} DAY)"
@@ -97,19 +100,26 @@ def assert_first(
                 f"CREATE OR REPLACE TABLE {rejected.sql}",
                 f"OPTIONS (expiration_timestamp = {expiry})",
                 "AS SELECT * FROM UNNEST(sqlxflow_rejected)",
-                why="Keep the sample for whoever looks into the failure.",
+                why="Keep the sample for whoever looks into the failure, and fail.",
                 line=line,
             )
         error = draft.guard("rejected", cause, counts)
         draft.write(f"SELECT ERROR({error})", "FROM UNNEST(sqlxflow_rejected)", line=line)
 
 
-def _any_row(query: str) -> str:
-    return _on_one_line(re.sub(r"\ASELECT \*", "SELECT 1", query))
+def _any_failing(draft: Draft, table: Target, demanded: str) -> Iterator[str]:
+    """One query for each assertion, which tests all its row conditions in one scan."""
+    for check, settings in draft.assertions:
+        each = check.row_conditions
+        together = (" AND ".join(map(parenthesized, each)),) if len(each) > 1 else each
+        yield _inline(Check(table, check.unique_key, together), settings, demanded, "1")
 
 
-def _on_one_line(query: str) -> str:
+def _inline(check: Check, settings: ActionSettings, demanded: str, columns: str = "*") -> str:
     """Its line ends stay if one may end a comment or lie in a string."""
+    query = _failing_rows(check, settings, demanded)
+    if check.row_conditions:
+        query = f"SELECT {columns}\n" + query.partition("\n")[2]
     return query if re.search("--|#|'''|\"\"\"", query) else re.sub(r"\n *", " ", query)
 
 
@@ -117,25 +127,21 @@ def _conditions(draft: Draft, table: Target, demanded: str) -> Iterator[tuple[st
     """Yield each key and row condition in words, with the query for the rows that break it."""
     for check, settings in draft.assertions:
         if check.unique_key:
-            query = _failing_rows(replace(check, table=table), settings, demanded)
+            query = _inline(replace(check, table=table), settings, demanded)
             yield f"uniqueKey ({', '.join(check.unique_key)})", query
         for condition in check.row_conditions:
-            alone = Check(table, row_conditions=(condition,))
-            query = _failing_rows(alone, settings, demanded)
-            yield condition, re.sub(r"\ASELECT .* AS failing_row_condition, ", "SELECT ", query)
+            yield condition, _inline(Check(table, row_conditions=(condition,)), settings, demanded)
 
 
 def _sample(queries: dict[str, str], hidden: bool) -> str:
     row = "''" if hidden else f"SUBSTR(TO_JSON_STRING(sqlxflow_row), 1, {_SAMPLE_CHARACTERS})"
     limit = max(1, _SAMPLE_ROWS // len(queries))
-    samples = "\nUNION ALL ".join(
+    return "\nUNION ALL ".join(
         f"(SELECT AS STRUCT {literal(words)} AS assertion, COUNT(*) OVER () AS failures,\n"
         f"  {row} AS failing_row\n"
-        f"FROM {parenthesized(_on_one_line(query))} AS sqlxflow_row LIMIT {limit})"
+        f"FROM {parenthesized(query)} AS sqlxflow_row LIMIT {limit})"
         for words, query in queries.items()
     )
-    comment = "-- Take a sample of the failing rows."
-    return f"{comment}\nDECLARE sqlxflow_rejected DEFAULT ARRAY(\n{indent(samples)}\n)"
 
 
 def _failing_rows(check: Check, settings: ActionSettings, demanded: str) -> str:

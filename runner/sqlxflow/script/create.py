@@ -49,7 +49,7 @@ def may_repeat(draft: Draft, next_try: Draft | None) -> bool:
 
 def finish(draft: Draft, next_try: Draft | None, staged: bool) -> None:
     if staged:
-        draft.write(f"DROP TABLE {STAGED}")
+        draft.unstage()
     if kind_of(draft) == "table" and not next_try:
         draft.history.empties(draft.table)
 

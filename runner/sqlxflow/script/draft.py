@@ -122,6 +122,9 @@ class Draft:
         why = "Run the query once, and keep its rows for the statements below."
         self.write(f"CREATE TEMP TABLE {STAGED} AS", rows, why=why, line=line)
 
+    def unstage(self) -> None:
+        self.write(f"DROP TABLE {STAGED}", why="The staged rows are no longer needed.")
+
     def alter(self, changes: Iterable[str], why: str, line: int = 0) -> None:
         # One statement, as BigQuery allows a table five changes in ten seconds.
         if changes := list(changes):

@@ -75,11 +75,19 @@ class Load:
         rows = f"SELECT {', '.join(self.names)} FROM {STAGED}" if staged else self.rows()
         return self.change(listed(f"INSERT INTO {self.action.target.sql} (", self.names, ")"), rows)
 
-    def select(self, more: Iterable[str] = (), tail: Iterable[Piece] = ()) -> Sql:
-        """`more` has further items for the SELECT."""
+    def select(
+        self, more: Iterable[str] = (), tail: Iterable[Piece] = (), by_name: bool = False
+    ) -> Sql:
+        """`more` has further items. What takes the columns `by_name` needs no list of them."""
         items = select_list(self.source, self.columns, self.given, error=self._would_round)
+        # A further column could hide a variable that the config's conditions read.
+        if by_name and len(self.given or ()) == len(items) and items == self.values():
+            items = [f"{self.source}.*"]
         head = listed("SELECT ", [*items, *more])
         return recursion.selecting(head, self.draft.query, [f") AS {self.source}", *tail], MARK)
+
+    def values(self) -> list[str]:
+        return [f"{self.source}.{name}" for name in self.names]
 
     def updated(self) -> list[str]:
         """The columns that a match changes."""
@@ -161,6 +169,3 @@ class FilteredLoad(Load):
             unmatched,
             *inserting(self.names, self.source),
         )
-
-    def values(self) -> list[str]:
-        return [f"{self.source}.{name}" for name in self.names]

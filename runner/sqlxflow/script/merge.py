@@ -156,10 +156,10 @@ class Merge(FilteredLoad):
         lookup = self._lookup(scope, counts, of_all=hidden or versions, wide=wide)
         more = [f"IFNULL(K.{name}, 0) AS {name}" for name in counts]
         if staged:
-            head = listed("SELECT ", [*self.values(), *more])
+            head = listed("SELECT ", [f"{source}.*", *more])
             rows = joined([head, f"FROM {STAGED} AS {source}", lookup], draft.query.line)
         else:
-            rows = self.select(more, [lookup, *self._returned_once()])
+            rows = self.select(more, [lookup, *self._returned_once()], by_name=True)
         matches = "\n  AND ".join(key.equal(self.target, nulls_match))
         clauses: list[Piece] = [at_line(f"ON {matches}", draft.line_of("uniqueKey"))]
         stored, current = f"{source}.{_STORED}", f"{source}.{_CURRENT}"
@@ -172,6 +172,7 @@ class Merge(FilteredLoad):
             clauses.append(at_line(either, self._line))
         clauses += self.restrictions(terms)
         if several:
+            clauses.append("-- Stop if a row would overwrite several stored rows.")
             name, error = next(iter(updated)), key.error("ambiguous key", KeyAmbiguous(late=wide))
             updated[name] = f"IF({matched} < 2, {updated[name]}, {error})"
         if updated:

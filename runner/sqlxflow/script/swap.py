@@ -93,7 +93,7 @@ class Swapper:
             why = "Try the view under another name. A view cannot be renamed."
             draft.write(*create.definition(draft, new, draft.rows), why=why, line=line)
             self._grant(keyword, new)
-            draft.write(f"DROP {keyword} {new.sql}")
+            draft.write(f"DROP {keyword} {new.sql}", why="It works, so drop the trial.")
             self._clear_name(True)
             draft.write(*create.definition(draft, self._target, draft.rows), line=line)
             self._grant(keyword, self._target)
@@ -158,11 +158,12 @@ class Swapper:
                 f"DROP {KEYWORDS[old.kind]} {target.sql}", why="A view holds no rows to lose."
             )
             return
-        why = "Put the old table aside until the new one has its name."
+        why = "Drop what an interrupted rebuild may have left."
         draft.write(f"DROP TABLE IF EXISTS {self._aside.sql}", why=why)
         keys = fresh_operations.dropping_keys(old.has_primary_key, old.foreign_keys)
         draft.alter(keys, "BigQuery does not rename a table that has keys.")
-        draft.write(_renaming(target, self._aside), repeatable=repeatable)
+        why = "Put the old table aside until the new one has its name."
+        draft.write(_renaming(target, self._aside), why=why, repeatable=repeatable)
 
     def _drop_aside(self) -> None:
         if self._aside:

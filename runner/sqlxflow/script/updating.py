@@ -9,7 +9,7 @@ from sqlxflow.ports import Warehouse
 from sqlxflow.script import config_changes, schema_change, transactions
 from sqlxflow.script.assertions import assert_first
 from sqlxflow.script.columns import Columns
-from sqlxflow.script.draft import STAGED, Draft
+from sqlxflow.script.draft import Draft
 from sqlxflow.script.load import Load
 from sqlxflow.script.merge import Merge
 from sqlxflow.script.overwrite import Overwrite
@@ -97,13 +97,14 @@ def _write(
         change.add()
         config_changes.alter_table(draft, table)
         if ours:
-            draft.write("BEGIN TRANSACTION", why="Show nobody the rows before they are judged.")
+            why = "assert_before_write: nobody sees the new rows until the assertions pass."
+            draft.write("BEGIN TRANSACTION", why=why)
         draft.operate(inside, then_query=True)
         if staged and not early:
             draft.stage(load.rows())
         statement = load.write(staged)
         if staged:
-            draft.write(f"DROP TABLE {STAGED}")
+            draft.unstage()
         draft.operate(draft.after[: span.stop])
         assert_first(draft, table, in_transaction="ours" if ours else "users")
         if ours:
