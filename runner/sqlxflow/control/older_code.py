@@ -16,7 +16,7 @@ from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import compiled_as, flags_of
 from sqlxflow.days import TICK, Days, day_at, in_words, merged
-from sqlxflow.facts.dating import rows_digest
+from sqlxflow.facts.digests import rows_digest
 from sqlxflow.facts.project import facts_of
 from sqlxflow.messages import digest
 from sqlxflow.ports import PermanentError, TransientError

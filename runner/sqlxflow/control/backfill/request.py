@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.facts.dating import WEEKDAYS
+from sqlxflow.facts.time.dates import WEEKDAYS
 
 MOST_WINDOWS = 10_000
 DAY = timedelta(1)
