@@ -131,3 +131,36 @@ def test_the_dates_of_a_window_are_no_change_of_code(dated):
     assert logged(dated) == loaded
     dated.write({"definitions/log.sqlx": log_of_windows(fails_on="some day")})
     assert list(dated.cli("plan", "--changed", "--json").actions) == ["log"]
+
+
+def test_a_run_that_takes_over_a_window_replaces_its_days(project):
+    def table(value):
+        return f"""config {{ type: "incremental" }}
+        SELECT day, {value} AS n FROM raw.days
+        WHERE day = DATE_SUB(CURRENT_DATE(), INTERVAL 1 DAY)"""
+
+    project.write({"data/raw/days.csv": "day\n2026-03-01\n2026-03-02\n"})
+    project.write({"definitions/t.sqlx": table(1)})
+    for day in ("2026-03-02", "2026-03-03"):
+        project.cli("run", "--as-of", day)
+    project.write({"definitions/t.sqlx": table("IF(TRUE, ERROR('no'), 1)")})
+    failed = project.cli("backfill", "--from", "2026-03-01", "--to", "2026-03-01", fails=True)
+    assert "Stopped at window 1" in failed.output
+    project.write({"definitions/t.sqlx": table('(SELECT n FROM ${ref("rate")})')})
+    project.write({"definitions/rate.sqlx": 'config { type: "table" } SELECT 2 AS n'})
+    assert "a new run takes over" in project.cli("retry", "last", "--replan").stdout
+    assert project.rows("SELECT n FROM d.t ORDER BY day") == [[2], [1]]
+
+
+def test_a_window_that_fails_its_assertion_is_offered_no_ordinary_load(project):
+    project.write({"data/raw/days.csv": "day,n\n2026-03-01,1\n2026-03-02,1\n"})
+    table = """config { type: "incremental", assertions: { rowConditions: ["n > 0"] } }
+        SELECT * FROM raw.days
+        ${when(incremental(), `WHERE day > (SELECT MAX(day) FROM ${self()})`)}"""
+    project.write({"definitions/t.sqlx": table})
+    project.cli("run")
+    project.write({"data/raw/days.csv": "day,n\n2026-03-01,-1\n2026-03-02,1\n"})
+    days = ["--from", "2026-03-01", "--to", "2026-03-01"]
+    project.cli("backfill", *days, "--actions", "t", "--with-assertions", fails=True)
+    advice = project.cli("status", "last").stdout
+    assert "sqlxflow retry" in advice and "sqlxflow run" not in advice

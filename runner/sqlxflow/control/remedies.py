@@ -212,7 +212,8 @@ class _Retries:
             yield self._retry(f"After fixing the data{' that it reads, in place' * built}")
         if rebuilds and newer == "--latest":
             yield self._retry("After fixing a source, to rebuild from it", rebuild=True)
-        if checked and not _repeats_downstream(view, checked):
+        # A new run would append the days of a backfill's window, which a retry replaces.
+        if checked and not (self._graph.run.days or _repeats_downstream(view, checked)):
             selection = ["--actions", *checked, "--include-dependents"]
             again = backend.command("run", *selection, *flags_of(manifest.overrides))
             yield Remedy("In a new run, to build the table again first", again)
@@ -224,7 +225,8 @@ class _Retries:
             f"If the assertion is wrong, after fixing {_the(self._backend, 'code')}", "--latest"
         )
         tables = [name for name in checked if actions[name].kind == "table"] + self._holding
-        if all(
+        # With the vars of a backfill's window, it would leave only that window's days.
+        if not self._graph.run.days and all(
             actions[n].kind != "operations"
             and not actions[n].protected
             and not keeps_history(facts, n)

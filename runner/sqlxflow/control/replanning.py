@@ -64,6 +64,9 @@ def replan(state: State, graph: RunGraph, retry: Retry) -> Retry | Start | None:
         full_refresh=run.full_refresh,
         named=run.named if run.full_refresh else None,
         manifest=manifests.upload(latest),
+        skip_unchanged=run.skip_unchanged,
+        # Without them, a backfill's window would be appended to the days that it was to replace.
+        days=run.days,
     )
 
 
