@@ -1,8 +1,14 @@
 """What all causes share."""
 
 import re
+from typing import ClassVar
 
 from msgspec import Struct
+from msgspec.structs import asdict
+
+REBUILD = "rebuild the table with --full-refresh"
+FORCE = '--force (in a message, "force": true)'
+OFF = "check_merges: false in sqlxflow.yaml turns this check off."
 
 
 def _kind(class_name: str) -> str:
@@ -15,11 +21,15 @@ class BaseCause(Struct, frozen=True, omit_defaults=True, tag_field="kind", tag=_
     In JSON, `TimedOut(60, "Cancelled")` is `{"kind": "timed_out", "seconds": 60, ...}`.
     """
 
-
-class Told(BaseCause, frozen=True):
-    """A cause that comes with its own words, from the compiler or the warehouse."""
-
-    message: str
+    # The sentence, with each field or shared phrase in braces.
+    says: ClassVar[str]
 
     def __str__(self) -> str:
-        return self.message
+        return self.says.format(**asdict(self), REBUILD=REBUILD, FORCE=FORCE, OFF=OFF)
+
+
+class Told(BaseCause, frozen=True):
+    """A cause that comes with words from the compiler or the warehouse."""
+
+    message: str
+    says = "{message}"

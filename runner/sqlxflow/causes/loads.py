@@ -1,9 +1,6 @@
 """What the guards of a script find in the rows."""
 
-from sqlxflow.causes.base import BaseCause
-
-REBUILD = "rebuild the table with --full-refresh"
-_OFF = "check_merges: false in sqlxflow.yaml turns this check off."
+from sqlxflow.causes.base import OFF, BaseCause
 
 
 class Found(BaseCause, frozen=True):
@@ -15,9 +12,7 @@ class AssertionFailed(Found, frozen=True):
     """The value is the number of rows."""
 
     meaning: str = ""
-
-    def __str__(self) -> str:
-        return f"Assertion failed: {self.value} row(s) {self.meaning}"
+    says = "Assertion failed: {value} row(s) {meaning}"
 
 
 class RejectedBeforeWrite(Found, frozen=True):
@@ -41,26 +36,20 @@ class AboutKey(Found, frozen=True):
 
     key: str = ""
 
-    @property
-    def shown(self) -> str:
-        return f"({self.key}) = ({self.value})"
-
 
 class KeyReturnedTwice(AboutKey, frozen=True):
-    def __str__(self) -> str:
-        return (
-            f"The query returns two rows for uniqueKey {self.shown}. No row was loaded. Keep one "
-            f"row for each key in the query, or add a column to the key. {_OFF}"
-        )
+    says = (
+        "The query returns two rows for uniqueKey ({key}) = ({value}). No row was loaded. Keep one "
+        "row for each key in the query, or add a column to the key. {OFF}"
+    )
 
 
 class KeyStoredTwice(AboutKey, frozen=True):
-    def __str__(self) -> str:
-        return (
-            f"The table has several rows for uniqueKey {self.shown}, so no row was loaded. If the "
-            "key is new or has been shortened, add the columns that tell them apart. Otherwise "
-            f"delete the extra rows, or {REBUILD}. {_OFF}"
-        )
+    says = (
+        "The table has several rows for uniqueKey ({key}) = ({value}), so no row was loaded. If "
+        "the key is new or has been shortened, add the columns that tell them apart. Otherwise "
+        "delete the extra rows, or {REBUILD}. {OFF}"
+    )
 
 
 class KeyOutOfReach(AboutKey, frozen=True):
@@ -77,8 +66,8 @@ class KeyOutOfReach(AboutKey, frozen=True):
         elif self.condition == "updatePartitionFilter":
             cure = "To update such a row, set late_rows: merge for this action in sqlxflow.yaml"
         return (
-            f"The table has a row for uniqueKey {self.shown} {where}, so the query's would "
-            f"double it. No row was loaded. {cure}. {_OFF}"
+            f"The table has a row for uniqueKey ({self.key}) = ({self.value}) {where}, so the "
+            f"query's would double it. No row was loaded. {cure}. {OFF}"
         )
 
 
@@ -90,76 +79,84 @@ class KeyAmbiguous(AboutKey, frozen=True):
     def __str__(self) -> str:
         late = " A late row may match only one." if self.late else ""
         return (
-            f"The key {self.shown} would overwrite several stored rows, so no row was loaded."
-            f"{late} With null_keys: distinct in sqlxflow.yaml, a NULL key matches nothing."
+            f"The key ({self.key}) = ({self.value}) would overwrite several stored rows, so no row "
+            f"was loaded.{late} With null_keys: distinct in sqlxflow.yaml, a NULL key matches "
+            "nothing."
         )
 
 
 class LateRow(AboutKey, frozen=True):
-    def __str__(self) -> str:
-        return (
-            f"The query returns a row outside updatePartitionFilter, with {self.shown}, which "
-            "could duplicate a row that the table has. No row was loaded. Filter the query in "
-            "the same way, or set late_rows: merge for this action in sqlxflow.yaml. There, "
-            "check_merges: false turns this check off."
-        )
+    says = (
+        "The query returns a row outside updatePartitionFilter, with ({key}) = ({value}), which "
+        "could duplicate a row that the table has. No row was loaded. Filter the query in "
+        "the same way, or set late_rows: merge for this action in sqlxflow.yaml. There, "
+        "check_merges: false turns this check off."
+    )
 
 
 class RowOutsideOverwrite(Found, frozen=True):
     """The value is its partition."""
 
     condition: str = "updatePartitionFilter"
-
-    def __str__(self) -> str:
-        return (
-            f"The query returns a row outside {self.condition}, in the partition {self.value}, "
-            "which could duplicate a row that the table has. No row was loaded. Filter the query "
-            f"in the same way. {_OFF}"
-        )
+    says = (
+        "The query returns a row outside {condition}, in the partition {value}, "
+        "which could duplicate a row that the table has. No row was loaded. Filter the query "
+        "in the same way. {OFF}"
+    )
 
 
 class PartitionCut(Found, frozen=True):
     """The value is a stored partition, and `window` the query's condition that cuts through it."""
 
     window: str = ""
-
-    def __str__(self) -> str:
-        return (
-            f"The query returns only part of the partition {self.value}, because of its condition "
-            f"{self.window}. Overwriting the partition would lose the rest, so no row was loaded. "
-            f"Make the query select whole partitions, or use a merge. {_OFF}"
-        )
+    says = (
+        "The query returns only part of the partition {value}, because of its condition "
+        "{window}. Overwriting the partition would lose the rest, so no row was loaded. "
+        "Make the query select whole partitions, or use a merge. {OFF}"
+    )
 
 
 class WouldRound(Found, frozen=True):
     """The value is the column."""
 
-    def __str__(self) -> str:
-        return (
-            f"{self.value} is FLOAT64 in the table, and the query returns a whole number that is "
-            f"too large for that to hold exactly. No row was loaded. To round it, cast it in the "
-            f"query. To change the column's type, {REBUILD}."
-        )
+    says = (
+        "{value} is FLOAT64 in the table, and the query returns a whole number that is "
+        "too large for that to hold exactly. No row was loaded. To round it, cast it in the "
+        "query. To change the column's type, {REBUILD}."
+    )
 
 
 class ColumnsChanged(Found, frozen=True):
     """The value is what the pre-operations have redefined."""
 
+    says = (
+        "pre_operations gave {value} new columns after the query's were read, so no row "
+        "was loaded. The next run will see them. To avoid this, make it TEMP or an action of "
+        "its own."
+    )
+
+
+class DaysWouldEmpty(Found, frozen=True):
+    """A backfill's. The value has the first of the days."""
+
+    protected: bool = False
+
     def __str__(self) -> str:
+        way_on = (
+            "The table is protected, so they are never emptied: leave them out of the range."
+            if self.protected
+            else "Leave them out of the range, or empty them with --force."
+        )
         return (
-            f"pre_operations gave {self.value} new columns after the query's were read, so no row "
-            "was loaded. The next run will see them. To avoid this, make it TEMP or an action of "
-            "its own."
+            f"The table has rows for {self.value}, and the query now returns none. The source may "
+            f"have expired, so no row was changed. {way_on}"
         )
 
 
-KeyCause = KeyReturnedTwice | KeyStoredTwice | KeyOutOfReach | KeyAmbiguous | LateRow
-LoadCause = (
-    AssertionFailed
-    | RejectedBeforeWrite
-    | KeyCause
-    | RowOutsideOverwrite
-    | PartitionCut
-    | WouldRound
-    | ColumnsChanged
-)
+class KeyRecomputedTwice(AboutKey, frozen=True):
+    """A backfill's. The value is the day."""
+
+    says = (
+        "The query returns two rows with one uniqueKey ({key}) on {value}, so no "
+        "row was changed. Keep one row for each key, as with QUALIFY."
+    )

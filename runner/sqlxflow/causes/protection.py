@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sqlxflow.causes.base import BaseCause
+from sqlxflow.causes.base import BaseCause, Told
 
 
 def _true_filter(table: str) -> str:
@@ -12,11 +12,8 @@ def _true_filter(table: str) -> str:
     )
 
 
-class MetadataNotSet(BaseCause, frozen=True):
-    message: str
-
-    def __str__(self) -> str:
-        return f"The script ran, but the table's metadata was not set: {self.message}"
+class MetadataNotSet(Told, frozen=True):
+    says = "The script ran, but the table's metadata was not set: {message}"
 
 
 class InputHidden(BaseCause, frozen=True):
@@ -100,26 +97,22 @@ class TagWithoutColumn(BaseCause, frozen=True):
 class TaggedColumnReplaced(BaseCause, frozen=True):
     old: str
     new: str
-
-    def __str__(self) -> str:
-        return (
-            f"The protected column {self.old} goes, and {self.new} comes with its type and no "
-            f"policy tag. If it is the same column, give {self.new} its bigqueryPolicyTags in the "
-            f"config. If not, give this action dropped: [{self.old}] in sqlxflow.yaml."
-        )
+    says = (
+        "The protected column {old} goes, and {new} comes with its type and no "
+        "policy tag. If it is the same column, give {new} its bigqueryPolicyTags in the "
+        "config. If not, give this action dropped: [{old}] in sqlxflow.yaml."
+    )
 
 
 class ProtectedRows(BaseCause, frozen=True):
     """`protected: true` stayed in the config while the type changed."""
 
     table: str
-
-    def __str__(self) -> str:
-        return (
-            f"{self.table} is protected, and is no longer incremental, so this run would replace "
-            'its rows. Give it type: "incremental" again. To erase them, remove protected: true '
-            f"and name it: --full-refresh --actions {self.table}"
-        )
+    says = (
+        "{table} is protected, and is no longer incremental, so this run would replace "
+        'its rows. Give it type: "incremental" again. To erase them, remove protected: true '
+        "and name it: --full-refresh --actions {table}"
+    )
 
 
 class LeftAside(BaseCause, frozen=True):
@@ -136,25 +129,9 @@ class LeftAside(BaseCause, frozen=True):
         )
 
 
-class AuthorizedView(BaseCause, frozen=True):
-    message: str
-
-    def __str__(self) -> str:
-        return (
-            "Changing an authorized view takes bigquery.datasets.update on the view's dataset, "
-            "which roles/bigquery.dataOwner has and roles/bigquery.dataEditor lacks. "
-            f"BigQuery said: {self.message}"
-        )
-
-
-ProtectionCause = (
-    MetadataNotSet
-    | InputHidden
-    | NeedsEveryRow
-    | ProtectionAtStake
-    | TagWithoutColumn
-    | TaggedColumnReplaced
-    | ProtectedRows
-    | LeftAside
-    | AuthorizedView
-)
+class AuthorizedView(Told, frozen=True):
+    says = (
+        "Changing an authorized view takes bigquery.datasets.update on the view's dataset, "
+        "which roles/bigquery.dataOwner has and roles/bigquery.dataEditor lacks. "
+        "BigQuery said: {message}"
+    )

@@ -2,9 +2,7 @@
 
 from msgspec import Struct
 
-from sqlxflow.causes.base import BaseCause, Told
-
-FORCE = '--force (in a message, "force": true)'
+from sqlxflow.causes.base import FORCE, BaseCause, Told
 
 
 class CompileError(Told, frozen=True):
@@ -26,16 +24,12 @@ class ManifestLost(Told, frozen=True):
 class TimedOut(BaseCause, frozen=True):
     seconds: int | None
     message: str
-
-    def __str__(self) -> str:
-        return f"Passed its timeout of {self.seconds} s. {self.message}"
+    says = "Passed its timeout of {seconds} s. {message}"
 
 
 class NoLongerBuilt(BaseCause, frozen=True):
     action: str
-
-    def __str__(self) -> str:
-        return f"The latest code no longer builds {self.action}. Start a new run."
+    says = "The latest code no longer builds {action}. Start a new run."
 
 
 class NewDependency(BaseCause, frozen=True):
@@ -74,13 +68,11 @@ class GateShut(BaseCause, frozen=True):
 class Overtaken(BaseCause, frozen=True):
     action: str
     run: str
-
-    def __str__(self) -> str:
-        return (
-            f"A newer run, {self.run}, has since taken {self.action}, so trying it again in this "
-            "run could load rows twice or bring back old ones. To do it all the same, retry with "
-            f"{FORCE}."
-        )
+    says = (
+        "A newer run, {run}, has since taken {action}, so trying it again in this "
+        "run could load rows twice or bring back old ones. To do it all the same, retry with "
+        "{FORCE}."
+    )
 
 
 class InputRewritten(BaseCause, frozen=True):
@@ -107,23 +99,19 @@ class InputRewritten(BaseCause, frozen=True):
 
 class MayHaveCommitted(BaseCause, frozen=True):
     action: str
-
-    def __str__(self) -> str:
-        return (
-            f"An earlier attempt of {self.action} committed, or may have committed, what a retry "
-            "would repeat: an append, an operation, or a load whose key or values differ each "
-            f"time. Check the table, then retry with {FORCE}."
-        )
+    says = (
+        "An earlier attempt of {action} committed, or may have committed, what a retry "
+        "would repeat: an append, an operation, or a load whose key or values differ each "
+        "time. Check the table, then retry with {FORCE}."
+    )
 
 
 class RebuildRepeats(BaseCause, frozen=True):
     action: str
-
-    def __str__(self) -> str:
-        return (
-            f"Rebuilding {self.action} would repeat its append or operation. Delete what this run "
-            f"added and retry with --rebuild {FORCE}, or fix the rows in place and retry."
-        )
+    says = (
+        "Rebuilding {action} would repeat its append or operation. Delete what this run "
+        "added and retry with --rebuild {FORCE}, or fix the rows in place and retry."
+    )
 
 
 class HoldsRejectedRows(BaseCause, frozen=True):
@@ -131,13 +119,11 @@ class HoldsRejectedRows(BaseCause, frozen=True):
 
     action: str
     assertion: str
-
-    def __str__(self) -> str:
-        return (
-            f"{self.action} was loaded from the rows that {self.assertion} rejected, and a retry "
-            "cannot take them out. Once the data is fixed, recompute it with `backfill` or a full "
-            f"refresh, then retry. If its rows are right as they are, retry with {FORCE}."
-        )
+    says = (
+        "{action} was loaded from the rows that {assertion} rejected, and a retry "
+        "cannot take them out. Once the data is fixed, recompute it with `backfill` or a full "
+        "refresh, then retry. If its rows are right as they are, retry with {FORCE}."
+    )
 
 
 class LoadedMeanwhile(BaseCause, frozen=True):
@@ -145,27 +131,7 @@ class LoadedMeanwhile(BaseCause, frozen=True):
 
     action: str
     run: str
-
-    def __str__(self) -> str:
-        return (
-            f"Run {self.run} has written {self.action} since this run was planned to fill its gap. "
-            "If it is still there, the gap is looked at again before the workflow's next run."
-        )
-
-
-RunCause = (
-    CompileError
-    | CannotRun
-    | WarehouseError
-    | ManifestLost
-    | TimedOut
-    | NoLongerBuilt
-    | NewDependency
-    | GateShut
-    | Overtaken
-    | InputRewritten
-    | MayHaveCommitted
-    | RebuildRepeats
-    | HoldsRejectedRows
-    | LoadedMeanwhile
-)
+    says = (
+        "Run {run} has written {action} since this run was planned to fill its gap. "
+        "If it is still there, the gap is looked at again before the workflow's next run."
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sqlxflow.causes.loads import KeyCause, KeyReturnedTwice
+from sqlxflow.causes.loads import AboutKey, KeyReturnedTwice
 from sqlxflow.compiler.checks import column_path
 from sqlxflow.compiler.errors import suggestion
 from sqlxflow.facts.tokens import quoted
@@ -82,7 +82,7 @@ class Key:
         values = (_of_group(part, row or self._source, grouped) for part in self.parts)
         return " || ', ' || ".join(f"TO_JSON_STRING({value})" for value in values)
 
-    def error(self, text: str, cause: KeyCause, row: str = "", grouped: bool = False) -> str:
+    def error(self, text: str, cause: AboutKey, row: str = "", grouped: bool = False) -> str:
         shown = self.shown(row, grouped)
         return f"ERROR({self._draft.guard(text, replace(cause, key=self.text), shown)})"
 

@@ -5,7 +5,8 @@ import re
 from msgspec.structs import replace
 
 from sqlxflow.causes import Cause
-from sqlxflow.causes.loads import REBUILD, AssertionFailed
+from sqlxflow.causes.base import REBUILD
+from sqlxflow.causes.loads import AssertionFailed
 from sqlxflow.ports import JobOutcome
 from sqlxflow.script.script import Script
 

@@ -1,6 +1,6 @@
 """A backfill's load: some days of a table are replaced by the query's, in one statement."""
 
-from sqlxflow.causes.backfill import DaysWouldEmpty, KeyRecomputedTwice
+from sqlxflow.causes.loads import DaysWouldEmpty, KeyRecomputedTwice
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql
 from sqlxflow.days import Days

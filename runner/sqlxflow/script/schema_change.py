@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sqlxflow.causes.loads import REBUILD, ColumnsChanged
+from sqlxflow.causes.base import REBUILD
+from sqlxflow.causes.loads import ColumnsChanged
 from sqlxflow.compiler.checks import column_path, literal
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.new_columns import may_make_others, own_columns
