@@ -132,7 +132,7 @@ def test_where_they_cannot_be_told_apart_the_load_stops(bench, partition, query,
     before = load(bench, partition, query, window).rows()
     cause = bench.attempt()[1].cause
     assert isinstance(cause, PartitionCut), bench.script().text
-    assert cause.value.isdigit() if partition == MONTHS else "2026-03-" in cause.value
+    assert cause.value in ("202603", "202514") if partition == MONTHS else "2026-03-" in cause.value
     assert cause.window[-9:] in window
     assert bench.rows() == before
 
@@ -261,6 +261,19 @@ def test_a_run_for_a_past_moment_does_not_shorten_the_newest_month(bench):
     as_of(3).run()
     assert bench.rows("n") == [(4,)]
     assert "only part of the partition" in as_of(2).failure()
+
+
+def test_a_value_from_the_stored_rows_does_not_bring_them_back(bench):
+    first = "SELECT id, seen, seen AS first FROM d.x"
+    later = "SELECT id, x.seen, old.first FROM d.x LEFT JOIN d.t AS old USING (id) {}"
+    load(bench, DAYS, (first, later), f"WHERE x.seen > {MARK}").run()
+    assert bench.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+def test_rows_that_are_deleted_from_a_temporary_table_are_outside_the_window(bench):
+    before = f"CREATE TEMP TABLE s AS SELECT * FROM d.x; DELETE s WHERE seen <= {MARK}"
+    load(bench, DAYS, ("SELECT * FROM d.x", "SELECT * FROM s"), "", before)
+    assert "only part of the partition" in bench.failure()
 
 
 def test_a_list_of_days_is_a_window(bench):

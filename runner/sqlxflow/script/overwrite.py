@@ -71,7 +71,9 @@ class Overwrite(FilteredLoad):
         checked = [f"SELECT * FROM {rows}", *self._filter_check(partition.on(source, source))]
         with draft.declaring(*self.declarations, *(at_line(text, line) for text in variables)):
             if windows:
-                windows.write_guards(deleted, self._shown(partition.on(target, source)))
+                # A range's number would tell nobody which rows are meant.
+                shown = f"{target}.{column}" if windows.by_range else partition.on(target, source)
+                windows.write_guards(deleted, self._shown(shown))
             self._check_keys(partition, replaced, within)
             self.merge(
                 joined(checked, draft.query.line),

@@ -13,7 +13,8 @@ from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.outline.terms import EPOCHS
-from sqlxflow.facts.overwrites.cuts import Doubt, Edge, LeftOut, Totals, Window, cuts_of
+from sqlxflow.facts.overwrites.cuts import Edge, Window, cuts_of
+from sqlxflow.facts.overwrites.doubts import Doubt, LeftOut, Totals
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.dates import is_multiple
 from sqlxflow.facts.time.periods import Period
@@ -53,6 +54,7 @@ class Windows:
         self._types = {each.name.lower(): each.type for each in load.columns}
         self._now = moment_of(draft.manifest)
         self._stored = self._partition_of(quoted(load.target, partitioning.column))
+        self.by_range = bool(partitioning.bounds)
         # What the rows to delete must meet.
         self.inside: list[str] = []
         self._losses: list[Loss] = []

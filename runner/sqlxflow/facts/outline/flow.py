@@ -262,6 +262,10 @@ class Flow(Queries):
         write = write._replace(rows=self._in_loops(write.rows), touched=touched)
         if not is_temporary:
             self.writes.append(write)
+        elif verb == "DELETE" and touched and touched.filters and not self._blocks:
+            old, kept = self.temporary[written], Term("AND", [Term("NOT", touched.filters)])
+            kept.place = self.place(items)
+            self.temporary[written] = replace(old, filters=(*old.filters, kept))
         elif write.rows.columns or write.rows.rest:
             old = self.temporary[written]
             arms = [old, write.rows] if old.sources or old.filters else [write.rows]

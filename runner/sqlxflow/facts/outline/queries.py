@@ -100,10 +100,8 @@ class Queries(Expressions):
         if verb == "UNION":
             arms = [self.query(inside(rest, n), outer) for n in range(len(rest))]
             return self.union([given, *(arm for arm in arms if arm.sources or arm.columns)])
-        if verb in ("EXTEND", "SET"):
-            parts = split(rest, ",")
-            added = [self._item(p if verb == "EXTEND" else [*p[2:], p[0]], scope) for p in parts]
-            return replace(given, columns=tuple((dict(given.columns) | dict(added)).items()))
+        if verb in ("EXTEND", "WINDOW", "SET", "RENAME", "DROP", "LIMIT"):
+            return self._reshaped(given, verb, split(rest, ","), scope)
         if verb == "AGGREGATE":
             at = index_of(rest, "GROUP")
             keys = [self._item(part, scope) for part in split(rest[at + 1 :], ",", "BY")]
@@ -114,6 +112,22 @@ class Queries(Expressions):
         if verb == "JOIN" or verb in _JOIN_WORDS:
             return self.joined(items, scope, given)
         return given
+
+    def _reshaped(self, given: Relation, verb: str, parts: list[Items], scope: Scope) -> Relation:
+        gone = {name_of(part[0]) for part in parts if verb in ("SET", "RENAME", "DROP")}
+        listed = ([*part[2:], part[0]] if verb == "SET" else part for part in parts)
+        added = [self._item(part, scope) for part in listed]
+        kept = [(name, value) for name, value in given.columns if name not in gone]
+        keys = [()] if verb == "LIMIT" else scope.partitions
+        return replace(
+            given,
+            columns=(*kept, *(() if verb in ("DROP", "LIMIT") else added)),
+            rest=tuple((source, names | gone) for source, names in given.rest),
+            groupings=(
+                *given.groupings,
+                *(Grouping(given.sources, k, given.filters) for k in keys),
+            ),
+        )
 
     def _select(self, items: Items, scope: Scope, given: Relation | None = None) -> Relation:
         if key(items, 0) == "(":

@@ -1,9 +1,10 @@
 """The conditions that an overwrite's rows have passed, in its own query and upstream."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter
+from sqlxflow.facts.time.rendering import Writer
 from sqlxflow.facts.time.values import Values, rebuilder
 from sqlxflow.facts.tokens import text_of, tokenize
 
@@ -70,6 +72,10 @@ class Condition:
         borrowed = (use for each in self.term.walk() for use in values.flow.borrowed.get(each, ()))
         return values.row(self.term).union(*(values.row(use.term) for use in borrowed))
 
+    @property
+    def sources(self) -> frozenset[Source]:
+        return frozenset().union(*(column.sources for column in self.columns))
+
     @cached_property
     def partition(self) -> Term | None:
         """The partition column's value, if the condition is only about what that is made from."""
@@ -86,10 +92,15 @@ class Condition:
     def dates_rows(self) -> bool:
         """Tell whether it is a moving bound on something that the partition is made from."""
         touches = any(_is_in(c, partition) for c in self.columns for partition in self.partitions)
-        return (touches or self.by_shard) and self.origin not in ("", "fixed")
+        return (touches or self.by_shard) and self.moves(self.term)
 
     @property
-    def reads_stored_rows(self) -> bool:
+    def returns_stored_rows(self) -> bool:
+        columns = (column for value in self.partitions for column in value.row)
+        return any({s.table for s in column.sources} == {self.table} for column in columns)
+
+    @property
+    def uses_stored_rows(self) -> bool:
         """Tell whether its query takes values from the rows of the table that is overwritten."""
         return any(
             s.table == self.table for _, value in self.query.stored for s in value.row_sources
@@ -112,6 +123,12 @@ class Condition:
     @cached_property
     def origin(self) -> Origin:
         return self.origin_of(self.term)
+
+    def writer(self, moment: datetime | None, name: Callable[[Term], str] = lambda _: "") -> Writer:
+        return Writer(self.query.values, moment, name, self.query.upstream)
+
+    def moves(self, term: Term) -> bool:
+        return self.origin_of(term) not in ("", "fixed")
 
     def origin_of(self, term: Term) -> Origin:
         return max(map(self._origin, term.walk(filters=True)), key=_ORIGINS.index)

@@ -4,31 +4,25 @@
 day. `WHERE DATE(seen_at) >= ...` is not, and neither is `WHERE NOT is_bot`, which does not move.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.flow import UNREADABLE
 from sqlxflow.facts.outline.table_functions import opened_flow
-from sqlxflow.facts.outline.terms import AGGREGATES, CLOCKS, Relation, Source, Term, conjuncts
+from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term, conjuncts
 from sqlxflow.facts.overwrites.conditions import Condition, conditions_of
+from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, left_out, totals
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.time.bounds import Bound
 from sqlxflow.facts.time.dates import is_multiple
 from sqlxflow.facts.time.dating import Dating
 from sqlxflow.facts.time.periods import Period, periods
-from sqlxflow.facts.time.rendering import Piece, Writer
+from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.metadata import Partitioning
 
-_TIMES = ("DATE", "DATETIME", "TIMESTAMP")
-_NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
-_SUMS = ("COUNT", "COUNTIF", "SUM", "APPROX_COUNT_DISTINCT")
-_WRAPPERS = ("COALESCE", "IFNULL", "CAST", "ROUND", "alias", "subquery")
 _SHARD = Period(Dating(Term("column"), "DAY"), reads="%Y%m%d")
-
-# Functions over a partition's rows, each with its column, such as ("SUM", "amount").
-Totals = list[tuple[str, str]]
 
 
 class Window(NamedTuple):
@@ -42,25 +36,6 @@ class Window(NamedTuple):
     # The rows may have been cut otherwise: by a table of several parameters, or by another
     # action, which was built with other bounds than it has now.
     is_unsure: bool = False
-
-
-class LeftOut(NamedTuple):
-    """The source's rows that a condition does not let through."""
-
-    table: str
-    condition: list[Piece]
-    # The partition column's value for such a row.
-    partition: list[Piece]
-
-
-class Doubt(NamedTuple):
-    """A condition whose text does not tell, so that the rows must."""
-
-    text: str
-    # A cut partition comes out smaller: in rows, or in one of these.
-    # None if the rows that are left out are proof enough.
-    totals: Totals | None
-    left_out: LeftOut | None = None
 
 
 class Edge(NamedTuple):
@@ -98,21 +73,28 @@ def cuts_of(
 def _cuts(
     conditions: list[Condition], types: Mapping[str, str], by: Partitioning, moment: datetime | None
 ) -> list[Cut]:
+    reading = [each for each in conditions if each.term.op == "rows"]
+    # A query that returns stored rows brings back those that it wants to keep.
+    if any(each.returns_stored_rows for each in reading):
+        return []
     if new_rows := next(filter(_takes_only_new_rows, conditions), None):
         return [Window(new_rows.text, [])]
-    # A query that reads the stored rows brings back those that it wants to keep.
-    if any(each.reads_stored_rows for each in conditions if each.term.op == "rows"):
-        return []
     finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
-    return [cut for each in conditions for cut in finder.cuts(each)]
+    found = [cut for each in conditions for cut in finder.cuts(each)]
+    # One that only takes values from them may be adding the window's totals to theirs.
+    if any(each.uses_stored_rows for each in reading):
+        return [cut for cut in found if isinstance(cut, Window) and cut.separates]
+    return found
 
 
 def _takes_only_new_rows(condition: Condition) -> bool:
     """By `old.id IS NULL` after a join with the table, or by NOT IN, NOT EXISTS or EXCEPT."""
     term = condition.term
+    if condition.beside:
+        return False
     if term.op == "IS" and term.args[0].op == "column":
         return {source.table for source in term.args[0].sources} == {condition.table}
-    if term.op != "NOT" or term.args[0].op not in ("IN", "EXISTS") or condition.beside:
+    if term.op != "NOT" or term.args[0].op not in ("IN", "EXISTS"):
         return False
     partition = condition.partition
     # `day NOT IN (SELECT day FROM self)` takes whole days that the table does not have.
@@ -129,9 +111,11 @@ class _Finder:
     def cuts(self, condition: Condition) -> Iterator[Cut]:
         term, origin = condition.term, condition.origin
         if term.op == "rows":
-            # The day in a shard's name.
-            if condition.bounds and not is_multiple("DAY", self._by.unit):
-                yield Doubt(condition.text, self._totals(condition))
+            # The day in a shard's name, or a temporary table that dynamic SQL has filled.
+            given = condition.query.values.flow.opaque
+            is_unseen = "." not in condition.text and any(map(condition.moves, given))
+            if is_unseen or (condition.bounds and not is_multiple("DAY", self._by.unit)):
+                yield Doubt(condition.text, totals(condition, self._types))
         elif term.op == "routine":
             yield from self._of_function(condition)
         elif not origin or (origin == "table" and _is_lookup(term)):
@@ -163,10 +147,9 @@ class _Finder:
                 is_sure = doubt.left_out and bound.side == "start"
                 yield doubt._replace(totals=None) if is_sure else doubt
         if not (condition.bounds or is_whole or condition.origin == "fixed"):
-            # So does a list of days, which has no end that could be the present.
-            doubt, term = self._doubt(condition, condition.term), condition.term
-            is_list = {t.op for t in (term.args if term.op == "OR" else [term])} <= {"=", "IN"}
-            yield doubt._replace(totals=None) if doubt.left_out and is_list else doubt
+            doubt = self._doubt(condition, condition.term)
+            is_sure = doubt.left_out and _has_no_end(condition.term)
+            yield doubt._replace(totals=None) if is_sure else doubt
 
     def _is_whole(self, condition: Condition, partition: Term) -> bool:
         """Tell whether a condition sees its column only as rounded to whole partitions."""
@@ -222,7 +205,7 @@ class _Finder:
             used.extend([term] * bool(name))
             return name
 
-        writer = self._writer(condition, column)
+        writer = condition.writer(self._moment, column)
         pieces, test = writer.write(condition.term), condition.test
         if not any(piece.kind == "column" for piece in pieces):
             return None
@@ -235,7 +218,7 @@ class _Finder:
         [limit] = bound.limits
         stored, test = self._stored_period(condition, partition), _one_side(condition, bound)
         seen = list(self._compared_periods(condition, test, partition))
-        value = self._writer(condition).write(limit.value)
+        value = condition.writer(self._moment).write(limit.value)
         if not (value and len(seen) == 1 and self._is_plain(stored)):
             return None
         same_column = condition.by_shard or seen[0].dating.same_base(stored.dating)
@@ -248,7 +231,7 @@ class _Finder:
         may_go_back = is_end and not fixed and (not by_clock or bool(self._moment))
         moved_back = self._doubt(condition, test) if may_go_back else None
         spreads = condition.beside and not fixed
-        beyond = Doubt(condition.text, self._totals(condition)) if spreads else None
+        beyond = Doubt(condition.text, totals(condition, self._types)) if spreads else None
         return Edge(
             condition.text, operator, value, seen[0], stored, fixed, moved_back, by_clock, beyond
         )
@@ -256,15 +239,17 @@ class _Finder:
     def _is_plain(self, stored: Period) -> bool:
         """Tell whether the partition of any moment can be worked out."""
         if self._by.bounds:
-            return bool(stored.gives and stored.unit) and not stored.dating.shifts
+            return (
+                (stored.gives or "").startswith("%")
+                and bool(stored.unit)
+                and not stored.dating.shifts
+            )
         return not stored.dating.shifts
 
     def _on_other_column(self, condition: Condition) -> Iterator[Cut]:
         origin, query = condition.origin, condition.query
         picks_rows = origin in ("watermark", "var") and not query.upstream
-        if origin == "fixed" or not (
-            picks_rows or condition.is_of_loaded_rows(_sources(condition))
-        ):
+        if origin == "fixed" or not (picks_rows or condition.is_of_loaded_rows(condition.sources)):
             return
         window = None if query.upstream else self._window(condition)
         if window and self._is_window(condition, window):
@@ -285,7 +270,7 @@ class _Finder:
         if condition.origin == "var":
             ops = {each.op[0] if each.op != "NOT" else "!" for each in condition.term.walk()}
             return (ops.isdisjoint("<>!") or condition.term.op == "AND") and types != {"BOOL"}
-        return condition.origin == "watermark" or not (self._dated or types.isdisjoint(_TIMES))
+        return condition.origin == "watermark" or not (self._dated or types.isdisjoint(TIMES))
 
     def _by_mark(self, condition: Condition) -> bool:
         """In `x > (SELECT MAX(y) FROM ${self()})`, y stands for x where the table lacks that."""
@@ -301,7 +286,7 @@ class _Finder:
     def _of_function(self, condition: Condition) -> Iterator[Cut]:
         """A table function that the project does not define may take any argument for a start."""
         call, values = condition.term, condition.query.values
-        moving = [each for each in call.args if condition.origin_of(each) not in ("", "fixed")]
+        moving = list(filter(condition.moves, call.args))
         if not (moving and call.relation and condition.is_of_loaded_rows(call.relation.sources)):
             return
         marks = (values.drivers(each).watermark for each in moving)
@@ -309,53 +294,18 @@ class _Finder:
         if any(mark and mark.column in numbers - {self._by.column} for mark in marks):
             yield Window(condition.text, [])
             return
-        yield Doubt(condition.text, self._totals(condition))
+        yield Doubt(condition.text, totals(condition, self._types))
         # The present moment is an end, if anything.
         start = next((each for each in moving if each.plain.op not in CLOCKS), None)
-        pieces = self._writer(condition).write(start) if start and start.op != "AND" else []
+        pieces = condition.writer(self._moment).write(start) if start and start.op != "AND" else []
         for stored in (periods(each)[0] for each in condition.partitions[:1]):
             if pieces and self._is_plain(stored):
                 yield Edge(condition.text, ">=", pieces, Period(Dating(call)), stored)
 
     def _doubt(self, condition: Condition, test: Term) -> Doubt:
-        return Doubt(condition.text, self._totals(condition), self._left_out(condition, test))
-
-    def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
-        flow, sources = condition.query.values.flow, _sources(condition)
-        for partition in condition.partitions:
-            # An unqualified column may be any joined table's.
-            both = sources | partition.row_sources
-            place = flow.named_at.get(next(iter(both))) if len(both) == 1 else None
-            writer = self._writer(condition, lambda term: term.text * (term.op == "column"))
-            written = writer.write(test), writer.write(partition)
-            if place and all(written) and partition.row:
-                return LeftOut(flow.text_at(place), *written)
-        return None
-
-    def _totals(self, condition: Condition) -> Totals:
-        """What cannot fall while rows are only added. A sum can, so a count is preferred."""
-        found = {}
-        for name, value in condition.stored:
-            while value.args and (value.op in _WRAPPERS or _is_scaled(value)):
-                value = value.args[0]
-            kind = self._types[name]
-            if value.op == "COUNT" and kind in _NUMBERS and not value.row:
-                return [("SUM", name)]
-            if value.op in _SUMS and kind in _NUMBERS:
-                found[name] = "SUM"
-            elif value.op in ("MAX", "MIN") and kind in _TIMES:
-                found[name] = value.op
-            elif value.op in AGGREGATES and kind in _NUMBERS:
-                found[name] = "COUNT"
-        return [(total, name) for name, total in found.items()]
-
-    def _writer(self, condition: Condition, column: Callable[[Term], str] = lambda _: "") -> Writer:
-        query = condition.query
-        return Writer(query.values, self._moment, column, query.upstream)
-
-
-def _sources(condition: Condition) -> frozenset[Source]:
-    return frozenset().union(*(column.sources for column in condition.columns))
+        return Doubt(
+            condition.text, totals(condition, self._types), left_out(condition, test, self._moment)
+        )
 
 
 def _is_cut_by_key(picks: Relation, test: Term) -> bool:
@@ -364,8 +314,12 @@ def _is_cut_by_key(picks: Relation, test: Term) -> bool:
     return any(map(picks.columns[0][1].is_same, sides))
 
 
-def _is_scaled(term: Term) -> bool:
-    return term.op in ("*", "/") and term.args[1].op == "literal"
+def _has_no_end(test: Term) -> bool:
+    """A start or a list of days has none that could be the present."""
+    if test.op == "OR":
+        return all(map(_has_no_end, test.args))
+    starts = test.op[0] in "<>" and not test.args[test.op[0] == ">"].row
+    return starts or test.op in ("=", "IN")
 
 
 def _is_lookup(term: Term) -> bool:

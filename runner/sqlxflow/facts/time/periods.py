@@ -63,6 +63,8 @@ def _spelling(term: Term) -> str | None:
     def leaf(each: Term) -> object:
         return _PROBE if each.op == "column" else dates.literal(each.text)
 
+    if (epoch := term.op.removeprefix("UNIX_")) in EPOCHS:
+        return epoch
     with suppress(*dates.UNKNOWN):
         value = dates.evaluate(term, _PROBE, leaf)
         if isinstance(value, date):

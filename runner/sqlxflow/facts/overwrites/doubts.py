@@ -1,0 +1,70 @@
+"""What shows in the rows that a partition is cut, where a condition's text does not tell."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlxflow.facts.outline.terms import AGGREGATES, Term
+from sqlxflow.facts.overwrites.conditions import Condition
+from sqlxflow.facts.time.rendering import Piece
+
+TIMES = ("DATE", "DATETIME", "TIMESTAMP")
+_NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
+_SUMS = ("COUNT", "COUNTIF", "SUM", "APPROX_COUNT_DISTINCT")
+_WRAPPERS = ("COALESCE", "IFNULL", "CAST", "ROUND", "alias", "subquery")
+# Functions over a partition's rows, each with its column, such as ("SUM", "amount").
+Totals = list[tuple[str, str]]
+
+
+class LeftOut(NamedTuple):
+    """The source's rows that a condition does not let through."""
+
+    table: str
+    condition: list[Piece]
+    # The partition column's value for such a row.
+    partition: list[Piece]
+
+
+class Doubt(NamedTuple):
+    """A condition whose text does not tell, so that the rows must."""
+
+    text: str
+    # A cut partition comes out smaller: in rows, or in one of these.
+    # None if the rows that are left out are proof enough.
+    totals: Totals | None
+    left_out: LeftOut | None = None
+
+
+def left_out(condition: Condition, test: Term, moment: datetime | None) -> LeftOut | None:
+    flow, sources = condition.query.values.flow, condition.sources
+    for partition in condition.partitions:
+        # An unqualified column may be any joined table's.
+        both = sources | partition.row_sources
+        place = flow.named_at.get(next(iter(both))) if len(both) == 1 else None
+        writer = condition.writer(moment, lambda term: term.text * (term.op == "column"))
+        written = writer.write(test), writer.write(partition)
+        if place and all(written) and partition.row:
+            return LeftOut(flow.text_at(place), *written)
+    return None
+
+
+def totals(condition: Condition, types: Mapping[str, str]) -> Totals:
+    """What cannot fall while rows are only added. A sum can, so a count is preferred."""
+    found = {}
+    for name, value in condition.stored:
+        while value.args and (value.op in _WRAPPERS or _is_scaled(value)):
+            value = value.args[0]
+        kind = types[name]
+        if value.op == "COUNT" and kind in _NUMBERS and not value.row:
+            return [("SUM", name)]
+        if value.op in _SUMS and kind in _NUMBERS:
+            found[name] = "SUM"
+        elif value.op in ("MAX", "MIN") and kind in TIMES:
+            found[name] = value.op
+        elif value.op in AGGREGATES and kind in _NUMBERS:
+            found[name] = "COUNT"
+    return [(total, name) for name, total in found.items()]
+
+
+def _is_scaled(term: Term) -> bool:
+    return term.op in ("*", "/") and term.args[1].op == "literal"
