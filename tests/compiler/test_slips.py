@@ -62,6 +62,12 @@ def build(build):
         ('config { type: "operations", preOperations: "DELETE" } SELECT 1', "no effect"),
         ('config { type: "table", assertions: { protected: true } } SELECT 1', "beside assertions"),
         ('config { type: "table", disabled: "false" } SELECT 1', "counts as true"),
+        ('config { type: "table", disabled: "False" } SELECT 1', "counts as true"),
+        (described(f'"{TAG}"'), "unprotected"),
+        (described('{ dataPolicies: ["masked"] }'), "unprotected"),
+        ('config { type: "declaration", dependencies: ["sound"] }', "no effect"),
+        ('config { type: "table", assertions: { dependencies: ["sound"] } } SELECT 1', "beside"),
+        ('js { operate("erase", "DELETE") } SELECT 1', "would be left out"),
     ],
 )
 def test_a_slip_fails_its_action_alone(build, text, said):
@@ -78,6 +84,7 @@ def test_a_slip_fails_its_action_alone(build, text, said):
         TABLE + "js { const word = 'undefined' } SELECT '${word}', '${word}x'",
         TABLE + "SELECT IFNULL(a, 'undefined'), CAST('NaN' AS FLOAT64) AS undefined_rate",
         TABLE + "SELECT ${helper.browser}",
+        described(f'{{ description: "Its source has {TAG} too." }}'),
         described("{ bigqueryPolicyTags: helper.email ?? [], description: helper.about }"),
         TABLE + "SELECT ${Object.keys({ undefined: 1 }).map((key) => `1 AS n_${key}`)}",
         TABLE + "SELECT ${'null,undefined'.split(',').map((word) => `'${word}'`)}",

@@ -20,6 +20,7 @@ class Definition {
     this.problems = [];
     // What is being loaded when it is made: if that fails, this may be left half done.
     this.entry = session.entry;
+    this.maker = session.current;
   }
 
   fail(message, details = {}) {

@@ -68,11 +68,13 @@ const CHECKS = {
 // To lose one of these to a misplaced brace would change a table's rows, or who may read them.
 const DECIDE_ROWS = `type protected onSchemaChange incrementalStrategy updatePartitionFilter
   incrementalPredicates preOperations postOperations dependOnDependencyAssertions assertions
-  columns preserveGovernanceControls`.split(/\s+/);
+  dependencies dependencyTargets columns preserveGovernanceControls`.split(/\s+/);
 const ICEBERG = ["fileFormat", "tableFormat", "connection", "bucketName"];
 ICEBERG.push("tableFolderRoot", "tableFolderSubpath");
 const COLUMN = ["description", "columns", "displayName", "tags", "bigqueryPolicyTags"];
 COLUMN.push("dimension", "aggregator", "expression");
+// A whole string, alone or in JSON. A description may speak of one.
+const POLICY = /(?:^|")[^\s"]*\/(?:policyTags|dataPolicies)\/[^\s"]*(?:$|")/;
 
 /** Read one value, and complain to the action if it does not fit. */
 function read(reader, key, value, action) {
@@ -170,37 +172,35 @@ function columns(value, action, key, above = []) {
     const doc = value[name];
     const path = [...above, name];
     if (action.lacks("columns", doc, path.join("."))) continue;
-    if (typeof doc !== "object") {
-      docs.push({ path, description: v.text(doc) });
-      continue;
-    }
-    docs.push(columnDoc(path, doc, action));
+    if (typeof doc === "object") docs.push(columnDoc(path, doc, action));
+    else if (POLICY.test(doc)) columnDoc(path, { description: doc }, action);
+    else docs.push({ path, description: v.text(doc) });
     if (doc.columns) docs.push(...columns(doc.columns, action, key, path));
   }
   return docs;
 }
 
 function columnDoc(path, doc, action) {
-  const { description, bigqueryPolicyTags, columns: _, ...others } = doc;
-  for (const [word, value] of Object.entries(others)) {
+  const key = "bigqueryPolicyTags";
+  for (const [word, value] of Object.entries(doc)) {
+    if (word === key || word === "columns") continue;
     const hints = { near: word, word, known: COLUMN };
-    if (/polic.*tag/i.test(word) || /\/policyTags\//.test(JSON.stringify(value))) {
+    if (/polic.*tag|data_?polic/i.test(word) || POLICY.test(JSON.stringify(value))) {
       action.fail(`A policy tag under "${word}" would leave ${path.join(".")} unprotected.`, {
         near: word,
         advice: "Give it as the column's bigqueryPolicyTags, and nested fields under columns.",
       });
     } else if (!COLUMN.includes(word)) action.warn(`"${word}" has no effect on a column.`, hints);
   }
-  const key = "bigqueryPolicyTags";
   const isGiven = Object.hasOwn(doc, key) && !action.lacks(key, doc[key], path.join("."));
-  const tags = (isGiven && read(v.texts, key, bigqueryPolicyTags, action)) || [];
+  const tags = (isGiven && read(v.texts, key, doc[key], action)) || [];
   if (tags.some((tag) => !tag.trim())) {
     action.fail(`An empty policy tag would leave ${path.join(".")} unprotected.`, {
       near: key,
       advice: "If it is optional, write: tag ? [tag] : [].",
     });
   }
-  return { path, description: v.text(description ?? ""), bigqueryPolicyTags: tags };
+  return { path, description: v.text(doc.description ?? ""), bigqueryPolicyTags: tags };
 }
 
 module.exports = { KEYS, TABLES, TYPES, read, readConfig, unknownKey };

@@ -69,10 +69,10 @@ function evaluateAll(session) {
     )
   );
   const tests = each(session.tests, (test) => test.draft());
-  for (const { place } of session.actions.filter((action) => !evaluated.has(action))) {
+  for (const { place, maker } of session.actions.filter((action) => !evaluated.has(action))) {
     const message =
-      "An action that is defined while SQL is evaluated is left out. Define it in a .js file.";
-    session.problems.push({ ...place, message, severity: "warning" });
+      "An action that is defined while SQL is evaluated would be left out. Define it in a .js file.";
+    maker.problems.push({ ...place, message });
   }
   return { drafts, tests };
 }

@@ -10,6 +10,8 @@ const NOUNS = {
   assertion: "an assertion",
   declaration: "a declaration",
 };
+// Statements, checks and waits that are dropped leave a run green and its tables wrong.
+const MUST_TAKE_EFFECT = ["preOperations", "postOperations", "assertions", "dependencies"];
 const CONNECTION =
   /^(?:DEFAULT|[\w-]+\.[\w-]+\.[\w-]+|projects\/[\w.:-]+\/locations\/[\w-]+\/connections\/[\w-]+)$/;
 
@@ -23,8 +25,7 @@ function settingsOf(action) {
   for (const key of action.keysGiven) {
     if (!KEYS.get(key)[1].includes(kind)) {
       const advice = key === "uniqueKey" ? "To check a key, put it in assertions: { ... }." : "";
-      // Statements and checks that are dropped leave a run green and its tables wrong.
-      const say = ["preOperations", "postOperations", "assertions"].includes(key) ? "fail" : "warn";
+      const say = MUST_TAKE_EFFECT.includes(key) ? "fail" : "warn";
       action[say](`${key} has no effect on ${NOUNS[kind]}.`, { near: key, advice });
     }
   }

@@ -30,8 +30,8 @@ function texts(value) {
 
 function flag(value, action, key) {
   // Vars are strings, so this is easily written.
-  if (value === "false") {
-    const message = `${key} is the string "false", which counts as true. Compare it: x === "true".`;
+  if (typeof value === "string" && /^(?:false|no|off|0)$/i.test(value)) {
+    const message = `${key} is the string "${value}", which counts as true. Compare it: x === "true".`;
     action[key === "disabled" ? "fail" : "warn"](message, { near: key });
     // Disabled by mistake, a table would go stale while every run succeeds.
     if (key === "disabled") return false;
