@@ -171,3 +171,9 @@ def test_an_output_and_a_declaration_get_assertions_that_dataforms_graph_lacks(b
     assert compiled.needs("t") == {"made", "events_*", *gates}
     assert "`p.raw.events_*`" in compiled.sql("raw_events___assertions_uniqueKey_0")
     assert "_assertions_" not in str(compiled.graph)
+
+
+def test_a_description_that_bigquery_would_refuse_is_a_warning(build):
+    assert not build({"t.sqlx": described('"\\u{1F600}".repeat(1024)')}).warnings
+    [warning] = build({"t.sqlx": described('"a".repeat(1025)')}).warnings
+    assert "1,025 characters (email), and BigQuery takes 1,024" in warning

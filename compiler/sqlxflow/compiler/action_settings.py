@@ -8,10 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sqlxflow.compiler.checks import check_query, parenthesized
 from sqlxflow.compiler.errors import Diagnostic, ProjectError
-from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements
+from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.compiler.names import Names, NoSuchAction
+from sqlxflow.compiler.problems import Explainer
+from sqlxflow.compiler.queries import with_check_query
 from sqlxflow.compiler.settings import ActionRule, ActionSettings, Freshness
 from sqlxflow.compiler.settings_file import FILE, as_typed, size_as_typed
 
@@ -45,12 +46,12 @@ _SCOPES: dict[str, tuple[str, Callable[[Action], object]]] = {
 _ALWAYS = ("", bool)
 
 
-def with_action_settings(manifest: Manifest) -> Manifest:
+def with_action_settings(manifest: Manifest, explainer: Explainer) -> Manifest:
     """Raises ProjectError for a key that matches no action."""
     project = manifest.settings
     if not project.actions and not project.assert_before_write:
         return manifest
-    rules = _Rules(manifest)
+    rules = _Rules(manifest, explainer)
     for rule in project.actions:
         rules.apply(rule)
     # The action that a key means may lie in a file that did not compile.
@@ -94,8 +95,8 @@ def described(manifest: Manifest, action: Action) -> str:
 
 
 class _Rules:
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest, self._names = manifest, Names(manifest)
+    def __init__(self, manifest: Manifest, explainer: Explainer) -> None:
+        self._manifest, self._names, self._at = manifest, Names(manifest), explainer.at
         self.given: dict[str, dict[str, Any]] = defaultdict(dict)
         self.diagnostics: list[Diagnostic] = []
         self.built_in: dict[str, list[Action]] = defaultdict(list)
@@ -107,7 +108,7 @@ class _Rules:
         try:
             names = self._matching(rule.key)
         except NoSuchAction as error:
-            self.diagnostics.append(self._at(rule, str(error)))
+            self.diagnostics.append(self._at(FILE, rule.line, str(error)))
             return
         for setting in rule.given:
             reached = list(self._reached(names, setting))
@@ -115,7 +116,7 @@ class _Rules:
                 self.given[action.name][setting] = getattr(rule.settings, setting)
             if scope := self._missed_scope(setting, reached):
                 message = f'{setting} has no effect on "{rule.key}". It is for {scope}.'
-                self.diagnostics.append(replace(self._at(rule, message), severity="warning"))
+                self.diagnostics.append(self._at(FILE, rule.line, message, "warning"))
 
     def _matching(self, key: str) -> list[str]:
         if key.startswith("tag:"):
@@ -136,18 +137,11 @@ class _Rules:
             return "" if fits else scope
         return "" if any(map(applies, actions)) else scope
 
-    def _at(self, rule: ActionRule, message: str) -> Diagnostic:
-        lines = self._manifest.sources.get(FILE, "").split("\n")
-        return Diagnostic(message, FILE, rule.line, "".join(lines[rule.line - 1 : rule.line])[:200])
-
 
 def _adjusted(action: Action, manifest: Manifest, built_in: list[Action]) -> Action:
     settings = manifest.settings_for(action)
     if action.check and action.name in manifest.action_settings:
-        admitted = settings.assertion_filter and parenthesized(settings.assertion_filter)
-        text = check_query(action.check, settings.null_row_conditions == "pass", admitted)
-        query = Sql(text, (action.line,) * (text.count("\n") + 1))
-        return replace(action, statements=Statements(query=query))
+        return with_check_query(action, settings)
     if settings.assert_before_write and action.kind in ("table", "incremental"):
         blocking = (
             each.name

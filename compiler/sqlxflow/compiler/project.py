@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from sqlxflow.compiler import descriptions, drafts, engine, queries
+from sqlxflow.compiler import drafts, engine, queries
 from sqlxflow.compiler.action_settings import with_action_settings
 from sqlxflow.compiler.collection import collection_paused
 from sqlxflow.compiler.errors import Diagnostic, ProjectError
@@ -18,7 +18,7 @@ from sqlxflow.compiler.manifest import Manifest, Overrides, UnitTest
 from sqlxflow.compiler.own_triggers import own_triggers
 from sqlxflow.compiler.problems import Explainer, Problem
 from sqlxflow.compiler.project_config import read_config
-from sqlxflow.compiler.settings_file import FILE, settings_of
+from sqlxflow.compiler.settings_file import settings_of
 from sqlxflow.compiler.sources import Folder, Snapshot, Sources, Unreadable
 from sqlxflow.compiler.var_names import VarNames
 
@@ -105,8 +105,7 @@ def _compile(
         diagnostics += explainer.explain_all(found.problems) + graph.diagnostics
         diagnostics += _property_graphs(sources)
         actions = graph.actions()
-        diagnostics += descriptions.too_long(actions.values(), explainer)
-        diagnostics += own_triggers(settings, actions, sources.texts.get(FILE, ""))
+        diagnostics += explainer.explain_all(own_triggers(settings, actions))
         tests = _tests(found.tests, explainer, diagnostics)
     manifest = Manifest(
         project=overrides.job_project or config.default_database,
@@ -124,7 +123,7 @@ def _compile(
         reads_clock=found.reads_clock,
         compile_seconds=seconds,
     )
-    return with_action_settings(manifest)
+    return with_action_settings(manifest, explainer)
 
 
 def _property_graphs(sources: Sources) -> list[Diagnostic]:

@@ -2,27 +2,28 @@
 
 from msgspec.structs import replace
 
-from sqlxflow.compiler.checks import check_query
+from sqlxflow.compiler.checks import check_query, parenthesized
 from sqlxflow.compiler.drafts import Draft
 from sqlxflow.compiler.manifest import FILTERED, Action, Sql, Statements
 from sqlxflow.compiler.problems import Explainer
-from sqlxflow.compiler.settings import Settings
+from sqlxflow.compiler.settings import ActionSettings, Settings
 
 
 def completed(draft: Draft, settings: Settings, explainer: Explainer) -> Draft:
-    if draft.action.check:
-        return replace(draft, action=_with_check(draft.action, settings, explainer))
+    if (action := draft.action).check:
+        line = explainer.line_near(action.file, action.line, "assertions")
+        return replace(draft, action=with_check_query(replace(action, line=line), settings))
     if draft.where:
-        return replace(draft, action=_with_where(draft.action, draft.where))
+        return replace(draft, action=_with_where(action, draft.where))
     return draft
 
 
-def _with_check(action: Action, settings: Settings, explainer: Explainer) -> Action:
+def with_check_query(action: Action, settings: ActionSettings) -> Action:
     assert action.check
-    text = check_query(action.check, settings.null_row_conditions == "pass")
-    line = explainer.line_near(action.file, action.line, "assertions")
-    query = Sql(text, (line,) * (text.count("\n") + 1))
-    return replace(action, line=line, statements=Statements(query=query))
+    admitted = settings.assertion_filter and parenthesized(settings.assertion_filter)
+    text = check_query(action.check, settings.null_row_conditions == "pass", admitted)
+    query = Sql(text, (action.line,) * (text.count("\n") + 1))
+    return replace(action, statements=Statements(query=query))
 
 
 def _with_where(action: Action, where: Sql) -> Action:

@@ -256,15 +256,13 @@ chain(Action, ["tags", "dependencies", "description", "columns", "database", "sc
 chain(Table, ["type", "uniqueKey", "materialized", "assertions"]);
 chain(Operation, ["hasOutput"]);
 
+const classOf = (type) =>
+  ({ operations: Operation, assertion: Assertion, declaration: Declaration })[type] ?? Table;
+
 /** Rename built-in assertions of different tables that would have one name. */
 function keepAssertionsApart({ actions, projectConfig }) {
-  const byName = new Map();
-  for (const assertion of actions.filter((action) => action.parent)) {
-    const name = written(assertion.proto.target);
-    if (byName.has(name)) byName.get(name).push(assertion);
-    else byName.set(name, [assertion]);
-  }
-  for (const namesakes of byName.values()) {
+  const builtIn = actions.filter((action) => action.parent);
+  for (const namesakes of Map.groupBy(builtIn, ({ proto }) => written(proto.target)).values()) {
     const tables = namesakes.map(({ parent }) => parent.proto.target);
     if (new Set(tables.map(written)).size < 2) continue;
     const inOneProject = tables.every(({ database }) => database === tables[0].database);
@@ -279,12 +277,4 @@ function keepAssertionsApart({ actions, projectConfig }) {
   }
 }
 
-module.exports = {
-  Action,
-  Assertion,
-  Declaration,
-  Definition,
-  Operation,
-  Table,
-  keepAssertionsApart,
-};
+module.exports = { Assertion, Definition, Operation, Table, classOf, keepAssertionsApart };

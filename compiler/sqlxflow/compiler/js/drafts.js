@@ -48,8 +48,8 @@ function safeTarget(action, complain = false) {
   const target = action.session.finalTarget(action);
   for (const part in target) {
     if (!UNSAFE_IN_NAME.test(target[part])) continue;
-    const message = `The ${part} ${JSON.stringify(target[part])} holds a character that no name may.`;
-    if (complain) action.fail(message);
+    const shown = JSON.stringify(target[part]);
+    if (complain) action.fail(`The ${part} ${shown} holds a character that no name may.`);
     target[part] = target[part].split(UNSAFE_IN_NAME).join("_");
   }
   return target;

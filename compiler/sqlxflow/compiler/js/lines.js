@@ -82,11 +82,7 @@ function trimmed({ text, lines }) {
   return { text: kept.slice(start), lines: lines.slice(lineBreaks(text.slice(0, start)), end) };
 }
 
-function lineBreaks(text) {
-  let count = 0;
-  for (let at = 0; (at = text.indexOf("\n", at) + 1);) count++;
-  return count;
-}
+const lineBreaks = (text) => text.split("\n").length - 1;
 
 const isComment = (piece) => /^(?:--|#|\/\*)/.test(piece);
 

@@ -70,9 +70,8 @@ function evaluateAll(session) {
   );
   const tests = each(session.tests, (test) => test.draft());
   for (const { place, maker } of session.actions.filter((action) => !evaluated.has(action))) {
-    const message =
-      "An action that is defined while SQL is evaluated would be left out. Define it in a .js file.";
-    maker.problems.push({ ...place, message });
+    const message = "An action that is defined while SQL is evaluated would be left out.";
+    (maker ?? session).problems.push({ ...place, message, advice: "Define it in a .js file." });
   }
   return { drafts, tests };
 }

@@ -69,9 +69,11 @@ class Modules {
         return (module.exports = { contents: text });
       case ".sqlx":
         return this.runSqlx(this.source(file), (...code) => this.#call(file, module, ...code));
-      default:
+      default: {
+        const script = text.replace(/^#!/, "//");
         // The inner function lets the code declare a name that is also one of the parameters.
-        return this.#call(file, module, `(function () {${text.replace(/^#!/, "//")}\n}).call(this)`);
+        return this.#call(file, module, `(function () {${script}\n}).call(this)`);
+      }
     }
   }
 

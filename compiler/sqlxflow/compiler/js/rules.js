@@ -52,7 +52,20 @@ function settingsOf(action) {
     if (!/^\w+$/.test(key)) action.fail(`"${key}" is not the name of an option.`, { near: key });
   }
   if (kind === "table" || kind === "incremental") checkStorage(action, settings);
+  if (kind !== "declaration") {
+    checkLength(action, "description", settings.description, 16_384);
+    settings.columns?.forEach((doc) => checkLength(action, doc.path.at(-1), doc.description, 1024));
+  }
   return settings;
+}
+
+/** Only a warning, since Dataform compiles such a description and the local warehouse takes it. */
+function checkLength(action, key, text = "", longest) {
+  if (text.length <= longest || [...text].length <= longest) return;
+  const [has, takes] = [[...text].length, longest].map((count) => count.toLocaleString());
+  const subject = `A description of ${action.session.finalTarget(action).name}`;
+  const message = `${subject} has ${has} characters (${key}), and BigQuery takes ${takes}.`;
+  action.warn(`${message} The action will fail there.`, { near: key });
 }
 
 function checkStorage(action, settings) {

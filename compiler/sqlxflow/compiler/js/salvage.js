@@ -1,8 +1,8 @@
 // Keeps a broken file in the graph, with what its text still tells, so that it fails in its place.
 
-const { Assertion, Declaration, Operation, Table } = require("./actions");
+const { classOf } = require("./actions");
 const { written } = require("./catalog");
-const { TABLES, TYPES } = require("./config");
+const { TYPES } = require("./config");
 const { nameOfFile } = require("./source");
 
 const QUOTED = String.raw`["'\x60]([^"'\x60$\n]+)["'\x60]`;
@@ -38,9 +38,7 @@ function topLevelOfConfig(text) {
 }
 
 function addGuess(session, problem, file, type, config) {
-  const Class = TABLES.includes(type)
-    ? Table
-    : ({ assertion: Assertion, declaration: Declaration }[type] ?? Operation);
+  const Class = classOf(type);
   const action = new Class(session, { file, line: problem.file === file ? problem.line || 1 : 1 });
   action.config({ ...config, type });
   Object.assign(action, { isGuess: true, interrupted: true, problems: [problem] });

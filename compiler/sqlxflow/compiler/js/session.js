@@ -1,6 +1,6 @@
 // The global `dataform`: the functions that define actions, and the list of what they defined.
 
-const { Assertion, Declaration, Operation, Table } = require("./actions");
+const { Assertion, Operation, Table, classOf } = require("./actions");
 const { Catalog, written } = require("./catalog");
 const { TYPES } = require("./config");
 const { referenceOf } = require("./context");
@@ -11,7 +11,6 @@ const { UnitTest } = require("./unit_tests");
 const { watchedVars } = require("./unset");
 const { isRecord } = require("./values");
 
-const CLASSES = { operations: Operation, assertion: Assertion, declaration: Declaration };
 const UNSUPPORTED = { notebook: "Notebooks", dataPreparation: "Data preparations" };
 const API = [
   "publish",
@@ -122,7 +121,7 @@ class Session {
       const hints = { ...place, near: "type", word: String(type), known: TYPES };
       throw new Rejection(`"${type}" is not a type of action.`, hints);
     }
-    const action = new (CLASSES[type] ?? Table)(this, place);
+    const action = new (classOf(type))(this, place);
     return this.#add(action.config(isRecord(config) ? { ...config, type } : config));
   }
 

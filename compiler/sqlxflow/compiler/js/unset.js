@@ -20,7 +20,7 @@ const UNPACKED = /\{([^{}]*)\}\s*=\s*([\w$]+)/g;
 let words = new Set();
 const misses = [];
 
-/** The problem, if any, of a setting with no value. `part` is the column or option that lacks it. */
+/** The problem, if any, of a setting with no value. `part` names its column or option. */
 function unset(session, key, value, part = "") {
   if (value != null || !NEEDED.includes(key)) return [];
   const doubt = `unset ${key} ${part}`;

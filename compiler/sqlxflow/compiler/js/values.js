@@ -31,8 +31,9 @@ function texts(value) {
 function flag(value, action, key) {
   // Vars are strings, so this is easily written.
   if (typeof value === "string" && /^(?:false|no|off|0)$/i.test(value)) {
-    const message = `${key} is the string "${value}", which counts as true. Compare it: x === "true".`;
-    action[key === "disabled" ? "fail" : "warn"](message, { near: key });
+    const message = `${key} is the string "${value}", which counts as true.`;
+    const advice = 'Compare it: x === "true".';
+    action[key === "disabled" ? "fail" : "warn"](message, { near: key, advice });
     // Disabled by mistake, a table would go stale while every run succeeds.
     if (key === "disabled") return false;
   }
