@@ -116,6 +116,8 @@ class Reading(Struct, frozen=True, kw_only=True):
     names: frozenset[str] | None = None
     # All that its rows come from, where the script would show some of their values.
     upstream: Iterable[Target] = ()
+    # Whether to report it, as `untagged`, if none of those has a protected column.
+    needs_tag: bool = False
 
 
 class Hidden(Struct, frozen=True, omit_defaults=True):
@@ -123,7 +125,7 @@ class Hidden(Struct, frozen=True, omit_defaults=True):
 
     table: str
     # `tagged` is an upstream table with protected columns, which the account may well read.
-    what: Literal["rows", "values", "tagged"]
+    what: Literal["rows", "values", "tagged", "untagged"]
     # The masked ones, as far as they are known.
     columns: tuple[str, ...] = ()
     # False where a policy applies, and the account may not find out what it lets through.

@@ -100,6 +100,16 @@ class Facts:
         """These actions, and all that their rows can reach."""
         return set(reachable(names, lambda name: self.kept(_readers).get(name, ())))
 
+    def read_by_routines(self, routines: Iterable[Target]) -> list[Target]:
+        """What the actions that define these routines read, also through further routines."""
+
+        def defining(called: Iterable[Target]) -> list[str]:
+            return [name for routine in called for name in self.builders(routine)]
+
+        actions = self.manifest.actions
+        names = reachable(defining(routines), lambda name: defining(self.of(actions[name]).calls))
+        return [table for name in names for table in self.of(actions[name]).reads]
+
     def is_view(self, name: str) -> bool:
         """What an operation puts under its name may be a view too."""
         action = self.manifest.actions[name]

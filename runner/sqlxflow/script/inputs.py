@@ -16,6 +16,12 @@ from sqlxflow.facts.variables import without_variables
 from sqlxflow.metadata import Reading
 from sqlxflow.ports import Warehouse
 from sqlxflow.script.draft import Draft
+from sqlxflow.script.protection import stated_tags
+
+_TAG_ON_VIEW = (
+    "BigQuery keeps no policy tag on a view, and no table under this one has any, so the column "
+    'would be open. Tag it in the table that the view reads, or give this action type: "table".'
+)
 
 
 def start_checking(draft: Draft, warehouse: Warehouse) -> Callable[[], None]:
@@ -32,12 +38,18 @@ def start_checking(draft: Draft, warehouse: Warehouse) -> Callable[[], None]:
         draft.hides_values = action.name in facts.kept(_after_tags)
         if not draft.hides_values:
             reading = replace(reading, upstream=_upstream(facts, action.name))
+    elif action.kind == "view" and any(doc.policy_tags for doc in action.columns):
+        facts = facts_of(manifest)
+        if action.name not in facts.kept(_after_stored_tags):
+            reading = replace(reading, upstream=_upstream(facts, action.name), needs_tag=True)
     answer = warehouse.hidden_input(reading) if reading != Reading() else list
 
     def check() -> None:
         for found in answer():
             if found.what == "tagged":
                 draft.hides_values = True
+            elif found.what == "untagged":
+                raise draft.rejection(_TAG_ON_VIEW, draft.line_of("columns"))
             else:
                 raise draft.rejection(
                     InputHidden(found.table, found.what, found.columns, found.sure)
@@ -55,6 +67,10 @@ def _reading(draft: Draft, manifest: Manifest) -> Reading:
         query, rest = rest[0], []
     tables = dict(_named([query], project)) if query else {}
     others = [target for target, use in _named(rest, project) if use == "read"]
+    # No dry run looks into a procedure.
+    calling = (each for each in filter(None, (query, *rest)) if "CALL" in each.verbs)
+    called = [target for target, use in _named(calling, project) if use == "call"]
+    others += (behind := facts_of(manifest).read_by_routines(called))
     # What follows the load finds the table under policies that the script itself has dealt with.
     if action.kind == "operations" or (action.target, "read") not in _named(draft.before, project):
         others = [target for target in others if target != action.target]
@@ -67,13 +83,14 @@ def _reading(draft: Draft, manifest: Manifest) -> Reading:
             text = guess.sql.text
     if not tables and not others:
         return Reading()
+    tokens = [token for each in filter(None, (query, *rest)) for token in each.tokens]
     built = (manifest.actions.get(str(target)) for target in (*tables, *others))
     return Reading(
         query=text if tables else "",
         tables=tuple(tables),
         others=tuple(dict.fromkeys(others)),
         stored=frozenset(a.target for a in built if a and a.kind in ("table", "incremental")),
-        names=columns_read([t for each in filter(None, (query, *rest)) for t in each.tokens]),
+        names=None if behind else columns_read(tokens),
     )
 
 
@@ -95,6 +112,10 @@ def _after_tags(facts: Facts, _: str) -> set[str]:
     actions = facts.manifest.actions
     tagged = (name for name in actions if any(doc.policy_tags for doc in actions[name].columns))
     return facts.downstream(tagged)
+
+
+def _after_stored_tags(facts: Facts, _: str) -> set[str]:
+    return facts.downstream(n for n, each in facts.manifest.actions.items() if stated_tags(each))
 
 
 def _upstream(facts: Facts, name: str) -> Iterator[Target]:
