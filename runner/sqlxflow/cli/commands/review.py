@@ -22,10 +22,9 @@ def _plan(
     """Print the scripts that run would send now, and why."""
     from sqlxflow.cli.views.plan import show_plan
     from sqlxflow.control.choosing import choose
-    from sqlxflow.control.planning import with_due_gates
 
     with opened(place) as backend:
-        choice = with_due_gates(backend, choose(backend, picks, compiling))
+        choice = choose(backend, picks, compiling)
         fail_if(any(step.error for step in show_plan(backend, choice, as_json)))
 
 

@@ -13,12 +13,18 @@ from sqlxflow.control.wording import counted, size
 from sqlxflow.state.proofs import UNCHANGED
 
 
-def show_plan(backend: Backend, choice: Choice, as_json: bool) -> list[planning.PlannedAction]:
-    screen, steps = Screen(), []
+def show_plan(backend: Backend, asked: Choice, as_json: bool) -> list[planning.PlannedAction]:
+    """A gate that the run adds takes one line, so that the scripts asked for are easy to find."""
+    screen, steps, choice = Screen(), [], planning.with_due_gates(backend, asked)
     for step in planning.plan(backend, choice):
         steps.append(step)
-        if not as_json:
+        if as_json:
+            continue
+        if step.name in asked.reasons or step.error:
             _show(screen, step)
+        else:
+            will = "skipped as unchanged" if step.effect == UNCHANGED else "runs first"
+            _comment(screen, f"gate, {will}: {step.name}")
     older = planning.older_rows(backend, choice)
     disabled = [name for name in choice.reasons if choice.manifest.actions[name].disabled]
     notices = selection.notices(choice.manifest, choice.reasons)
