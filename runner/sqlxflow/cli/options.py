@@ -11,8 +11,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sqlxflow.control.options import On, Place
-
 _BEFORE_NAME = re.compile(r",(?=\s*[\w.-]+(?: [\w.-]+)*\s*=)")
 _LABEL = re.compile(r"[a-z][a-z0-9_-]{0,62}=[a-z0-9_-]{0,63}")
 # BigQuery takes 64, and some are ours.
@@ -89,8 +87,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         if flags.get("folder") and "project_dir" in flags:
             flags["project_dir"] = flags["folder"]
         for name, group in groups.items():
-            given = {field.name: _read(field, flags) for field in _fields(group)}
-            flags[name] = _placed(group, given) if issubclass(group, Place) else group(**given)
+            flags[name] = group(*(_read(field, flags) for field in dataclasses.fields(group)))
         command(**flags)
 
     flat = [found.replace(kind=found.KEYWORD_ONLY) for found in parameters]
@@ -101,23 +98,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return spread
 
 
-def _fields(group: Any) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(group) if field.name != "is_stated"]
-
-
-def _placed(group: type[Place], given: dict[str, Any]) -> Place:
-    from sqlxflow.control.places import settle
-
-    settle(place := group(**given, is_stated=given["on"] is not None))
-    return place
-
-
 def _parameters(group: Any) -> Iterator[Parameter]:
-    for field in _fields(group):
+    for field in dataclasses.fields(group):
         repeats = field.name in ("vars", "job_labels") or field.default == ()
         kind, default = (Words, None) if repeats else (field.type, field.default)
-        if field.name == "on":
-            kind, default = On | None, None
         for name in ("vars", "var") if field.name == "vars" else (field.name,):
             flag = name.replace("_", "-")
             off = f"/--no-{flag}" if kind == bool | None else ""

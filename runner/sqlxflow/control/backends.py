@@ -20,7 +20,7 @@ from sqlxflow.compiler.settings import Cloud, Settings
 from sqlxflow.control.building import build, overrides_of
 from sqlxflow.control.listener import Listener
 from sqlxflow.control.options import Compiling, On, Place, Workplace
-from sqlxflow.control.places import cloud_of, environment_of, is_in_doubt, login_of, usual_backend
+from sqlxflow.control.places import cloud_of, environment_of, login_of, settle, usual_backend
 from sqlxflow.history import status
 from sqlxflow.history.status import RunView
 from sqlxflow.local.bus import QueueBus
@@ -78,7 +78,7 @@ class Backend(ExitStack, ABC):
         place = self.place
         bypasses = isinstance(place, Workplace) and place.bypass_runner
         flags = ["--bypass-runner"] * (bypasses and words[0] in ("run", "retry", "backfill"))
-        flags += ["--on", place.on] * (place.on != "local" or self._usual != "local")
+        flags += ["--on", str(place.on)] * (place.on != "local" or self._usual != "local")
         flags += ["--credentials", str(place.credentials)] if place.credentials else []
         return place.command(*words, *flags)
 
@@ -96,7 +96,7 @@ class Backend(ExitStack, ABC):
 
     def note_any_doubt(self) -> None:
         """For a command that builds nothing. One that builds is refused instead."""
-        if is_in_doubt(self.place) and not self.has_announced:
+        if self.place.is_in_doubt and not self.has_announced:
             self.listener.note(_IN_DOUBT)
             self.has_announced = True
 
@@ -188,7 +188,9 @@ class InProcessBackend(Backend):
     """The handlers run in this process, with their state in the project's folder."""
 
     def __init__(self, place: Place, listener: Listener) -> None:
-        name = f"{place.on}-{slug(place.env)}-{digest(place.env)[:4]}" if place.env else place.on
+        name = (
+            f"{place.on}-{slug(place.env)}-{digest(place.env)[:4]}" if place.env else str(place.on)
+        )
         self._folder = place.project_dir / ".sqlxflow" / name
         self.database = self._folder / "warehouse.duckdb"
         self._queue, self._lock = QueueBus(), FileLock(self._folder / "lock")
@@ -306,14 +308,15 @@ def _where(place: Place, cloud: Cloud) -> str:
     return f"This acts on {here}, and not on {deployed}. For that, use --on cloud."
 
 
-def open_backend(place: Place, listener: Listener | None = None, announce: bool = True) -> Backend:
-    """`announce` is for the backend that a command's flags chose, and not one that it consults."""
+def open_backend(place: Place, listener: Listener | None = None) -> Backend:
+    """Open the backend that a request's options choose, and say where that may surprise."""
     if not place.project_dir.is_dir():
         raise SqlxflowError(f"There is no folder {place.project_dir}.")
-    environment, listener = environment_of(place), listener or Listener()
-    if announce and environment.cloud:
-        listener.note(_where(place, environment.cloud))
+    settle(place)
+    cloud, listener = environment_of(place).cloud, listener or Listener()
+    if cloud:
+        listener.note(_where(place, cloud))
     backend = (CloudBackend if place.on == "cloud" else InProcessBackend)(place, listener)
-    if announce and not (environment.cloud or isinstance(place, Workplace)):
+    if not (cloud or isinstance(place, Workplace)):
         backend.note_any_doubt()
     return backend

@@ -42,7 +42,7 @@ def to_check(
     from sqlxflow.control.backends import open_backend
     from sqlxflow.control.choosing import choose
 
-    with open_backend(Place(project.project_dir, project.env)) as backend:
+    with open_backend(Place(project.project_dir, project.env, "local")) as backend:
         choice = choose(backend, picks, compiling)
     return choice.as_compiled, choice.reasons
 

@@ -9,7 +9,7 @@ from sqlxflow.compiler.settings import Cloud
 from sqlxflow.control.backends import open_bigquery
 from sqlxflow.control.building import build
 from sqlxflow.control.options import Compiling, Workplace
-from sqlxflow.control.places import cloud_of
+from sqlxflow.control.places import cloud_of, settle
 from sqlxflow.control.wording import counted
 from sqlxflow.doctor import deployment, examination
 from sqlxflow.doctor.examination import Tell
@@ -25,6 +25,7 @@ def examine(
     place: Workplace, compiling: Compiling, only: list[str], wait: int, tell: Tell
 ) -> tuple[Manifest | None, Cloud | None]:
     """Tell each finding as it is made, and return what was examined."""
+    settle(place)
     cloud = cloud_of(place) if place.on == "cloud" else None
     wanted = _wanted(only, examination.CHECKS + (deployment.CHECKS if cloud else []))
     if place.on == "local":
@@ -43,7 +44,7 @@ def as_record(
     place: Workplace, findings: list[Finding], project: Manifest | None, cloud: Cloud | None
 ) -> object:
     """What `--json` prints, which names nothing of the project's."""
-    facts = {"on": place.on, "location": project.location if project else ""}
+    facts = {"on": str(place.on), "location": project.location if project else ""}
     return record(findings, facts | {"code": code_version()}, names_in(project, cloud))
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from itertools import takewhile
 
 from sqlxflow.compiler.errors import SqlxflowError
@@ -23,15 +24,22 @@ def follow(backend: Backend, message_id: str, since: float) -> list[RunGraph]:
     """Return the runs, once they have ended. Ctrl-C cancels them, and those still to start."""
     graphs: list[RunGraph] = []
     with interrupts.heeded():
-        reply = _reply(backend, message_id)
+        if (reply := _answer(backend, message_id)).rejection:
+            interrupts.check()
+            raise Rejected(reply.rejection)
         try:
             if reply.note:
                 backend.listener.say(reply.note)
             for trigger in reply.triggers:
                 _see_out_fills(backend, trigger, graphs, since)
-            graphs += (asked_for := _runs_of(backend, reply))
-            _see_out(backend, asked_for, since)
-            _see_out_the_rest(backend, graphs, since)
+            runs = [reply.run, *(_run_of_trigger(backend, trigger) for trigger in reply.triggers)]
+            _see_out(backend, graphs, map(backend.state.graph, filter(None, runs)), since)
+            # Away from the cloud, only we can run what was queued behind these, or follows them.
+            is_at_work = not isinstance(backend, CloudBackend)
+            while is_at_work:
+                interrupts.check()
+                is_at_work = backend.work(POLL_SECONDS)
+                _see_out(backend, graphs, _recent(backend, since), since)
         except KeyboardInterrupt:
             _stop(backend, reply, graphs, since)
             if not graphs:
@@ -65,8 +73,7 @@ def _stop(backend: Backend, reply: Reply, graphs: list[RunGraph], since: float) 
         served = (state.queues.served_by(trigger)[1] for trigger in reply.triggers)
         ours = [reply.run, *(each.run for each in served if each and not each.skipped)]
         found = [*map(state.find_graph, ours), *(() if in_cloud else _recent(backend, since))]
-        known = {graph.run.id for graph in graphs}
-        graphs += {g.run.id: g for g in found if g and g.run.id not in known}.values()
+        _add_new(graphs, filter(None, found))
         still_open = [graph for graph in graphs if not state.log(graph).outcome]
         for graph in still_open:
             backend.cancel(graph.run.id)
@@ -87,19 +94,6 @@ def _recent(backend: Backend, since: float) -> list[RunGraph]:
     return [*takewhile(lambda graph: graph.run.started_at >= since, backend.state.history())][::-1]
 
 
-def _runs_of(backend: Backend, reply: Reply) -> list[RunGraph]:
-    runs = [reply.run, *(_run_of_trigger(backend, trigger) for trigger in reply.triggers)]
-    return [backend.state.graph(run) for run in dict.fromkeys(runs) if run]
-
-
-def _reply(backend: Backend, message_id: str) -> Reply:
-    reply = _answer(backend, message_id)
-    if reply.rejection:
-        interrupts.check()
-        raise Rejected(reply.rejection)
-    return reply
-
-
 def _answer(backend: Backend, message_id: str) -> Reply:
     """Ctrl-C does not end this wait, since only the answer names what there is to cancel."""
     deadline, pause = time.monotonic() + REPLY_SECONDS, 0.01
@@ -115,7 +109,7 @@ def _answer(backend: Backend, message_id: str) -> Reply:
 
 
 def _run_of_trigger(backend: Backend, trigger: str) -> str:
-    state, told, since = backend.state, False, time.monotonic()
+    state, say, told, since = backend.state, backend.listener.say, False, time.monotonic()
     while True:
         # In this order, because a trigger is acknowledged before it leaves the queue.
         due, waiting = workflow_queue.is_due(state, trigger), state.queues.is_waiting(trigger)
@@ -124,12 +118,10 @@ def _run_of_trigger(backend: Backend, trigger: str) -> str:
             trigger = standing_in
             continue
         if (known := served or state.queues.trigger(trigger)) and known.dropped:
-            backend.listener.say(f"Dropped and recorded, because {BECAUSE[known.dropped]}.")
+            say(f"Dropped and recorded, because {BECAUSE[known.dropped]}.")
             return ""
         if served and served.skipped:
-            backend.listener.say(
-                f"Skipped, because run {served.run} of the workflow was still going."
-            )
+            say(f"Skipped, because run {served.run} of the workflow was still going.")
             return ""
         if served and state.find_graph(served.run):
             return served.run
@@ -137,52 +129,45 @@ def _run_of_trigger(backend: Backend, trigger: str) -> str:
         if served and not waiting:
             return ""
         if not served and state.queues.paused_since(queue_of(trigger)) is not None:
-            backend.listener.say(
-                "Recorded. The workflow is paused, so this waits until it is resumed."
-            )
+            say("Recorded. The workflow is paused, so this waits until it is resumed.")
             return ""
         if not (served or due):
-            backend.listener.say("Recorded. The workflow waits for the rest of its `when_all`.")
+            say("Recorded. The workflow waits for the rest of its `when_all`.")
             return ""
         if not (served or told):
-            backend.listener.say("Queued behind the workflow's current run.")
+            say("Queued behind the workflow's current run.")
             told = True
         interrupts.check()
         backend.work(backend.poll_seconds(time.monotonic() - since))
 
 
-def _see_out(backend: Backend, graphs: list[RunGraph], since: float) -> None:
-    for graph in graphs:
+def _add_new(graphs: list[RunGraph], found: Iterable[RunGraph]) -> list[RunGraph]:
+    known = {graph.run.id for graph in graphs}
+    graphs += (new := [*{g.run.id: g for g in found if g.run.id not in known}.values()])
+    return new
+
+
+def _see_out(
+    backend: Backend, graphs: list[RunGraph], found: Iterable[RunGraph], since: float
+) -> None:
+    """Add the runs that are new, and drive each to its end."""
+    for graph in _add_new(graphs, found):
         watch(backend, graph, since, driving=True)
 
 
 def _see_out_fills(backend: Backend, trigger: str, graphs: list[RunGraph], since: float) -> None:
     """Add the runs that fill a workflow's gaps while its trigger waits."""
     queues, queue = backend.state.queues, queue_of(trigger)
-    is_filling = True
-    while is_filling:
+    while True:
         slot = queues.slot(queue).record
-        is_filling = bool(slot and slot.request.fills and queues.is_waiting(trigger))
-        is_filling &= queues.paused_since(queue) is None
-        known = {graph.run.id for graph in graphs}
-        fills = (g for g in _recent(backend, since) if g.run.fills and g.run.id not in known)
-        graphs += (more := [g for g in fills if queue_name(g.run.workflow) == queue])
-        _see_out(backend, more, since)
-        if is_filling:
-            interrupts.check()
-            backend.work(backend.poll_seconds(0))
-
-
-def _see_out_the_rest(backend: Backend, graphs: list[RunGraph], since: float) -> None:
-    """Add the runs that were queued or that follow. Away from the cloud, only we can run them."""
-    is_at_work = not isinstance(backend, CloudBackend)
-    while is_at_work:
+        is_filling = slot and slot.request.fills and queues.is_waiting(trigger)
+        is_filling = is_filling and queues.paused_since(queue) is None
+        fills = (g for g in _recent(backend, since) if g.run.fills)
+        _see_out(backend, graphs, (g for g in fills if queue_name(g.run.workflow) == queue), since)
+        if not is_filling:
+            return
         interrupts.check()
-        is_at_work = backend.work(POLL_SECONDS)
-        known = {graph.run.id for graph in graphs}
-        more = [graph for graph in _recent(backend, since) if graph.run.id not in known]
-        graphs += more
-        _see_out(backend, more, since)
+        backend.work(backend.poll_seconds(0))
 
 
 def watch(

@@ -16,13 +16,9 @@ _asked = threading.Event()
 _deadlines: list[float] = []
 
 
-def is_asked() -> bool:
-    return _asked.is_set()
-
-
 def check() -> None:
     """Stop here if Ctrl-C has been pressed, or the command's time is up."""
-    if is_asked() or is_overdue():
+    if _asked.is_set() or is_overdue():
         raise KeyboardInterrupt
 
 
@@ -57,7 +53,7 @@ def heeded(at_once: bool = False) -> Iterator[None]:
 
 
 def _remember(*_: object) -> None:
-    if is_asked():
+    if _asked.is_set():
         # Waiting for the threads would be waiting for their jobs. The state is safe as it is.
         os._exit(EXIT_STATUS)
     _asked.set()

@@ -188,10 +188,6 @@ def accept(
     return [name for name in before if before[name] != after[name]]
 
 
-def noted(backend: Backend) -> list[OlderRows]:
-    return listed(backend, backend.state.backfills.codes())
-
-
 def listed(backend: Backend, codes: Codes, names: Collection[str] | None = None) -> list[OlderRows]:
     found = []
     for name, table in sorted(codes.tables.items()):

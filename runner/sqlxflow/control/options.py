@@ -28,11 +28,12 @@ class Project:
 
 @dataclass
 class Place(Project):
-    on: On = "local"
+    # None where nobody gave it, until `places.settle` has worked it out.
+    on: On | None = None
     # Dataform's credentials file, from the project's folder.
     credentials: Path | None = None
-    # False where nobody gave `on`, and `places.settle` is to work it out.
-    is_stated: bool = True
+    # Nobody gave it, and a credentials file suggests that BigQuery may be meant.
+    is_in_doubt = False
 
 
 @dataclass

@@ -29,8 +29,9 @@ class _CredentialsFile(msgspec.Struct, rename="camel"):
 
 def settle(place: Place) -> None:
     """Give a request that names no backend its usual one. In doubt, that is the harmless one."""
-    if not place.is_stated:
-        place.on = usual_backend(place) or "local"
+    if place.on is None:
+        usual = usual_backend(place)
+        place.on, place.is_in_doubt = usual or "local", usual is None
     if place.credentials and place.on == "cloud":
         raise SqlxflowError("--credentials is for --on bigquery. A runner has its own account.")
 
@@ -49,12 +50,8 @@ def usual_backend(place: Place) -> On | None:
     return None if (place.project_dir / CREDENTIALS_FILE).exists() else "local"
 
 
-def is_in_doubt(place: Place) -> bool:
-    return not place.is_stated and usual_backend(place) is None
-
-
 def require_backend(place: Place) -> None:
-    if is_in_doubt(place):
+    if place.is_in_doubt:
         raise SqlxflowError(
             f"This project has a {CREDENTIALS_FILE}, so it may be meant for BigQuery. Add "
             "--on bigquery to build there, or --on local to build on this machine. "

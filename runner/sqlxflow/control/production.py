@@ -8,7 +8,7 @@ from msgspec import structs
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Manifest, Target
-from sqlxflow.control.backends import Backend, InProcessBackend, open_backend
+from sqlxflow.control.backends import Backend, CloudBackend, InProcessBackend
 from sqlxflow.control.building import build, compiled_as
 from sqlxflow.control.options import Compiling, On
 from sqlxflow.control.places import environment_of
@@ -111,9 +111,8 @@ class Production:
         place = replace(self._place, on=on)
         if place == self._backend.place:
             return self._backend
-        backend = self._backend.enter_context(
-            open_backend(place, self._backend.listener, announce=False)
-        )
+        kind = CloudBackend if on == "cloud" else InProcessBackend
+        backend = self._backend.enter_context(kind(place, self._backend.listener))
         backend.manifest = self.manifest
         return backend
 

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -62,8 +62,7 @@ def run(backend: Backend, picks: Picks, compiling: Compiling) -> list[RunView]:
 
 
 def _run(backend: Backend, picks: Picks, compiling: Compiling) -> list[RunView]:
-    on = backend.place.on
-    with nullcontext() if on == "cloud" else loading(*_ENGINES[on]):
+    with loading(*_ENGINES.get(str(backend.place.on), ())):
         choice = choose(backend, picks, compiling)
     warn(backend, choice)
     if picks.changed and not choice.reasons:

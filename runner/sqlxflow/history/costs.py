@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -93,16 +92,15 @@ def _usages(state: State, since: float) -> Iterator[tuple[str, RunUsage]]:
     # Listed first: a run that loses its mark after this has stored its usage.
     open_runs = state.active.marks()
     runs = [run for run in state.usages.runs() if run.touched_at >= since or run.run in open_runs]
+
+    def stored(each: Indexed) -> RunUsage | None:
+        return state.usages.read(each.usage) if each.usage and each.run not in open_runs else None
+
     for start in range(0, len(runs), BATCH):
         batch = runs[start : start + BATCH]
-        stored = state.each(partial(_stored, state, open_runs.__contains__), batch)
-        for indexed, found in zip(batch, stored, strict=True):
+        for indexed, found in zip(batch, state.each(stored, batch), strict=True):
             if found := found or _from_results(state, indexed.run):
                 yield indexed.run, found
-
-
-def _stored(state: State, is_open: Callable[[str], bool], indexed: Indexed) -> RunUsage | None:
-    return state.usages.read(indexed.usage) if indexed.usage and not is_open(indexed.run) else None
 
 
 def _from_results(state: State, run_id: str) -> RunUsage | None:

@@ -59,40 +59,29 @@ def overview(
             queues[waiting[0].request.workflow] = waiting
     gaps = listed_gaps(state, workflows, only)
     queues |= {gap.workflow: [] for gap in gaps if gap.workflow not in queues}
-    return [
-        _view(state, workflows, name, waiting, gaps, release, now)
-        for name, waiting in queues.items()
-        if only in ("", name)
-    ]
 
+    def view(name: str, waiting: list[QueuedTrigger]) -> WorkflowView:
+        workflow, queue = workflows.get(name, Workflow()), queue_name(name)
+        since = state.queues.paused_since(queue)
+        # Without a slot it has never run, and the search would go through every run.
+        last = next(runs_of(state, name), None) if state.queues.slot(queue).record else None
+        arrived = {source for trigger in waiting for source in trigger.sources}
+        late = workflow.expect_by and lateness.is_late(state, workflows, name, now, release)
+        return WorkflowView(
+            workflow=name,
+            paused=since is not None,
+            paused_since=since,
+            dropped_ticks=0 if since is None else controls.dropped_ticks(state, name, since),
+            last_run=outline(state, last) if last else None,
+            next_at=next_moment(workflow, now) if workflow.schedule else None,
+            missed=lateness.last_deadline(workflow, now) if late else None,
+            queued=[QueuedView(t.request.run, t.request.trigger, t.at) for t in waiting],
+            lacks=[source for source in workflow.when_all if source not in arrived],
+            runs_owed=runs_owed(state, workflows, name, now),
+            gaps=[gap for gap in gaps if gap.workflow == name],
+        )
 
-def _view(
-    state: State,
-    workflows: Mapping[str, Workflow],
-    name: str,
-    waiting: list[QueuedTrigger],
-    gaps: list[GapView],
-    release: Manifest | None,
-    now: float,
-) -> WorkflowView:
-    workflow, since = workflows.get(name, Workflow()), state.queues.paused_since(queue_name(name))
-    # Without a slot it has never run, and the search would go through every run.
-    last = next(runs_of(state, name), None) if state.queues.slot(queue_name(name)).record else None
-    arrived = {source for trigger in waiting for source in trigger.sources}
-    late = workflow.expect_by and lateness.is_late(state, workflows, name, now, release)
-    return WorkflowView(
-        workflow=name,
-        paused=since is not None,
-        paused_since=since,
-        dropped_ticks=0 if since is None else controls.dropped_ticks(state, name, since),
-        last_run=outline(state, last) if last else None,
-        next_at=next_moment(workflow, now) if workflow.schedule else None,
-        missed=lateness.last_deadline(workflow, now) if late else None,
-        queued=[QueuedView(t.request.run, t.request.trigger, t.at) for t in waiting],
-        lacks=[source for source in workflow.when_all if source not in arrived],
-        runs_owed=runs_owed(state, workflows, name, now),
-        gaps=[gap for gap in gaps if gap.workflow == name],
-    )
+    return [view(name, waiting) for name, waiting in queues.items() if only in ("", name)]
 
 
 def next_moment(workflow: Workflow, now: float) -> float | None:

@@ -51,13 +51,11 @@ def _test(
 ) -> None:
     """Run the unit tests, and show the rows that differ."""
     from sqlxflow.cli.views.unit_tests import show_tests
-    from sqlxflow.control.places import settle
     from sqlxflow.control.testing import run_tests
 
     words = words or []
     if words and (Path(words[0]).is_dir() or os.sep in words[0]):
         place.project_dir = Path(words.pop(0))
-        settle(place)
     picks = RunPicks(
         actions=words_of("--actions", words + (actions or [])),
         tags=words_of("--tags", tags),

@@ -41,7 +41,7 @@ def show_overview(
         if workflows:
             screen.say()
         _show_runs(backend, screen, runs, is_filtered)
-    for line in older_rows(older_code.noted(backend)):
+    for line in older_rows(older_code.listed(backend, backend.state.backfills.codes())):
         screen.say(line)
 
 

@@ -8,7 +8,6 @@ from sqlxflow.compiler.manifest import Target
 from sqlxflow.control.backfill.passes import Pass, Plan
 from sqlxflow.control.backfill.windows import Step
 from sqlxflow.facts.digests import code_of
-from sqlxflow.facts.project import target_of
 from sqlxflow.messages import digest
 from sqlxflow.ports import Lookup
 from sqlxflow.scheduler.skipping.inputs import look_up
@@ -77,14 +76,10 @@ class Checkpoints:
         return digest(codes, manifest.vars, self._inputs, self._versions(set(self._written())))
 
     def _written(self) -> Iterator[Target]:
-        project = self._code.manifest.project
         for action in (each.action for each in self._part.members):
             if action.leaves_table and action.kind != "assertion":
                 yield action.target
-            changes = self._code.facts.changes(action.name)
-            yield from (
-                target_of(c.path, project) for c in changes if len(c.path) > 1 and not c.is_dataset
-            )
+            yield from self._code.facts.written(action.name)
 
     def _read(self) -> Iterator[Target]:
         facts, actions = self._code.facts, self._code.manifest.actions
