@@ -24,7 +24,8 @@ class OldRuns:
 
 
 def old_runs(state: State, before: float) -> OldRuns:
-    found, named, built = OldRuns(before), set(state.removal.named_runs()), set[str]()
+    found, named = OldRuns(before), set(state.removal.named_runs())
+    built, backfilled = set[str](), set[str]()
     marked = state.active.marks()
     for run_id, _, _ in state.usages.runs():
         graph = state.find_graph(run_id)
@@ -34,16 +35,18 @@ def old_runs(state: State, before: float) -> OldRuns:
             continue
         outcome = state.log(graph).outcome
         succeeded = outcome is not None and outcome.status == "succeeded"
-        is_newest = succeeded and not built.issuperset(graph.actions)
-        # --changed may look past a backfill's windows, to the run before them.
-        built.update(graph.actions if succeeded and not run_id.startswith(BACKFILL) else ())
+        # --changed may look past a backfill's windows, so they replace only older windows.
+        is_window = run_id.startswith(BACKFILL)
+        newer = built | backfilled if is_window else built
+        is_newest = succeeded and not newer.issuperset(graph.actions)
+        (backfilled if is_window else built).update(graph.actions if succeeded else ())
         if (outcome.at if outcome else graph.run.started_at) >= before:
             continue
         reasons = {
             "it has not ended": outcome is None or run_id in marked,
             "it is the last to write a table, or the newest of its workflow": run_id in named,
             "--changed compares with it": is_newest,
-            "its backfill resumes from it": run_id.startswith(BACKFILL) and not succeeded,
+            "its backfill resumes from it": is_window and not succeeded,
         }
         if reason := next((text for text, holds in reasons.items() if holds), ""):
             found.kept[run_id] = reason
