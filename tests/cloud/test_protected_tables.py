@@ -193,6 +193,23 @@ def test_filtered_rows_stop_every_kind_of_reader_but_not_the_true_filter(bench, 
     assert outcome.bytes_withheld and bench.dry_run() is None
 
 
+def test_filtered_rows_stop_a_call_of_the_projects_procedure(bench, policies, source):
+    procedure = "CREATE PROCEDURE d.p() BEGIN INSERT d.copy SELECT * FROM d.shown; END"
+    bench.project.write({"definitions/p.sqlx": f'config {{ type: "operations" }} {procedure}'})
+    assert bench.define('type: "operations"', "CALL d.p()").script()
+    bench.sql(policy("few", ME, "n = 1", SOURCE))
+    assert cause(bench) == InputHidden(str(source), "rows")
+
+
+def test_a_views_policy_tag_needs_a_tagged_table_under_it(bench, source):
+    bench.define(f'type: "view", {tagged()}', "SELECT n FROM d.shown")
+    assert "would be open" in bench.rejection().message
+    bench.warehouse = BigQueryWarehouse("demo-project", "US")
+    bench.warehouse.patch(source, MetadataPatch(columns=(ColumnDoc(("n",), "", (TAG,)),)))
+    bench.run()
+    assert bench.rows() == [(1,), (2,)]
+
+
 def test_a_policy_behind_an_authorized_view_stops_the_run_in_doubt(bench, policies, source):
     policies.unseen = {"source"}
     bench.define(*READERS["through a view"]).run()

@@ -47,6 +47,8 @@ class HiddenInputs:
 
         def wait() -> list[Hidden]:
             tagged = [Hidden(str(target), "tagged") for target, has in tags.items() if has.result()]
+            if reading.needs_tag and not tagged:
+                return [Hidden("", "untagged")]
             tried = {key: future.result() for key, future in trials.items()}
             listed = {key: future.result() for key, future in listings.items()}
             return [*self._hidden(reading, tried, listed), *tagged]
