@@ -1,17 +1,20 @@
 """What tells whether a load that has committed gives the same rows when it runs again."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
 from sqlxflow.compiler.manifest import Action, Target
 from sqlxflow.facts.configs import partition_column
 from sqlxflow.facts.mentions import Use, named_in
-from sqlxflow.facts.outline.flow import flow_of
-from sqlxflow.facts.outline.terms import CHANCE, CLOCKS
+from sqlxflow.facts.outline.expressions import Scope
+from sqlxflow.facts.outline.flow import UNREADABLE, flow_of
+from sqlxflow.facts.outline.nesting import nest
+from sqlxflow.facts.outline.queries import Queries
+from sqlxflow.facts.outline.terms import CHANCE, CLOCKS, Term
 from sqlxflow.facts.project import Facts, target_of
 from sqlxflow.facts.repeats import History
 from sqlxflow.facts.time.origins import origins
 from sqlxflow.facts.tokens import tokenize
-from sqlxflow.googlesql.lexer import Token, find, key_at
+from sqlxflow.googlesql.lexer import Token, key_at
 
 
 def has_unsteady_key(facts: Facts, action: Action, rebuilt: Collection[str]) -> bool:
@@ -35,19 +38,23 @@ def has_unsteady_input(
     made: list[tuple[str, set[str]]] = []
     for name, sql in definitions:
         tokens = tokenize(sql)
-        made += ((item[-1].parts[-1], _names(item)) for item in _select_items(tokens) if item)
         made.append((f"{name.lower()}(", _names(tokens)))
+        try:
+            rows = Queries("", "").query(nest(tokens), Scope())
+        except UNREADABLE:
+            return True
+        made += ((column, set(map(_name, value.leaves))) for column, value in rows.columns)
     unsteady = {word.lower() for word in CHANCE | CLOCKS}
     while more := {name for name, used in made if not used.isdisjoint(unsteady)} - unsteady:
         unsteady |= more
     output = flow_of(facts, action.name).output
     keys = (output.get(key.strip("`").lower().partition(".")[0]) for key in _key_columns(action))
-    return any(
-        leaf.text.lower().rpartition(".")[2] + "(" * (leaf.op == "routine") in unsteady
-        for key in keys
-        for leaf in (key.leaves if key else ())
-        if leaf.op in ("column", "routine")
-    )
+    leaves = (leaf for key in keys if key for leaf in key.leaves)
+    return any(_name(leaf) in unsteady for leaf in leaves if leaf.op in ("column", "routine"))
+
+
+def _name(leaf: Term) -> str:
+    return (leaf.text or leaf.op).lower().rpartition(".")[2] + "(" * (leaf.op == "routine")
 
 
 def _names(tokens: list[Token]) -> set[str]:
@@ -56,13 +63,6 @@ def _names(tokens: list[Token]) -> set[str]:
         (t.parts[-1], key_at(tokens, at + 1)) for at, t in enumerate(tokens) if t.kind == "path"
     ]
     return {name for name, _ in paths} | {f"{name}(" for name, after in paths if after == "("}
-
-
-def _select_items(tokens: list[Token]) -> Iterator[list[Token]]:
-    for end in (at for at, token in enumerate(tokens) if token.key == "SELECT"):
-        while key_at(tokens, end) in ("SELECT", ","):
-            start, end = end + 1, find(tokens, end + 1, ",", "FROM", "UNION", ")")
-            yield tokens[start:end]
 
 
 def stored_from(facts: Facts, action: Action) -> set[str] | None:

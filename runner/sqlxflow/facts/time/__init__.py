@@ -1,13 +1,15 @@
-"""What an action's SQL has to do with time. It reads tokens, and needs no table's schema.
+"""What an action's SQL has to do with time. All of it is read from the outline.
 
-nesting, expressions, queries, flow    SQL -> terms, whose names are resolved
-readings, stamps                       which readings of the clock give the run's moment
-volatility, origins                    what can differ when the same SQL runs again
-dates, dating, values, variation       the two sides of a comparison with a date
-bounds, columns, loads, windows        which days one run loads
-indirect                               rows that dynamic SQL, procedures and post-operations add
-rendering, configs                     a bound as SQL; the key's and the partitions' columns
-snapshots, floors                      tables of today's state; how far back a watermark can go
+readings, stamps              which readings of the clock give the run's moment
+volatility, origins           what can differ when the same SQL runs again
+dates                         the arithmetic of dates
+dating, periods               what an expression makes of a column: its day, its month
+values, variation             what the other side of a comparison follows, and its value
+bounds, columns, loads, windows    which days one run loads
+deletions, indirect           rows that operations remove, and that dynamic SQL or procedures add
+snapshots, floors             tables of today's state; how far back a watermark can go
+outputs                       how a query dates its rows, and whether it keeps days apart
+rendering                     a bound as SQL again
 """
 
 from sqlxflow.facts.time.bounds import Bound
