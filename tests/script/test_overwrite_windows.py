@@ -20,6 +20,10 @@ SHIFTED = DAILY.replace("DATE(seen)", "DATE(TIMESTAMP_ADD(seen, INTERVAL 9 HOUR)
 JOINED = "SELECT x.* FROM UNNEST([1]) AS one JOIN (SELECT * FROM d.x {}) AS x ON TRUE"
 SPINE = "JOIN UNNEST(GENERATE_DATE_ARRAY('2026-03-02', '2026-03-09')) AS each ON DATE(seen) = each"
 LATEST = "SELECT id, MAX(x.seen) AS seen FROM d.x GROUP BY id {}"
+WRITTEN_OUT = (
+    "SELECT * FROM (SELECT 3 AS id, TIMESTAMP '2026-03-02 09:00:00' AS seen "
+    "UNION ALL SELECT 4, '2026-03-02 10:00:00') {}"
+)
 DECLARED = f"DECLARE mark DEFAULT {MARK}"
 MONTHS = "RANGE_BUCKET(day, GENERATE_ARRAY(202001, 203001, 1))"
 SPELT = MONTHLY.replace(FIRST, "CAST(FORMAT_DATE('%Y%m', DATE(seen)) AS INT64)")
@@ -57,6 +61,7 @@ def load(bench, partition, query, window, before="", **settings):
         (ALL, "WHERE seen > mark", DECLARED),
         (ALL, "WHERE seen BETWEEN '2026-03-02 08:30:00' AND '2026-03-03'", ""),
         (ALL, "WHERE DATE(seen, 'America/Anchorage') >= '2026-03-02'", ""),
+        (("SELECT * FROM d.x", WRITTEN_OUT), f"WHERE seen > {MARK}", ""),
         (JOINED, f"WHERE seen > {MARK}", ""),
         (ALL, f"|> WHERE seen > {MARK}", ""),
         (

@@ -1,4 +1,4 @@
-"""An outline that looks into the table functions which the project defines."""
+"""An outline that follows rows further: into the table functions that the project defines."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlxflow.facts.outline.expressions import Scope
 from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.outline.nesting import Items, index_of, inside, key, name_of, nest, split
-from sqlxflow.facts.outline.terms import Relation
+from sqlxflow.facts.outline.terms import Relation, Source, Term
 from sqlxflow.facts.project import Facts, target_of
 from sqlxflow.facts.texts import branch_of, steps_of
 
@@ -21,6 +21,14 @@ class _Opened(Flow):
     def __init__(self, facts: Facts, name: str) -> None:
         self._facts = facts
         super().__init__(facts, facts.manifest.actions[name], first_build=False)
+
+    def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
+        """Rows that are written out are a table like any other, and not a choice of values."""
+        rows, sources = super().union(arms, by_name), frozenset({Source("")})
+        if rows.sources or len(rows.columns) < 2 or len(arms) < 2:
+            return rows
+        columns = ((name, Term("column", (), name, sources=sources)) for name, _ in rows.columns)
+        return replace(rows, columns=tuple(columns), sources=sources)
 
     def table_function(self, name: str, items: Items, scope: Scope) -> Relation:
         called, arguments = super().table_function(name, items, scope), split(items, ",")
