@@ -1,5 +1,6 @@
 """One of each kind of window, through the BigQuery client and the test server."""
 
+import shutil
 import uuid
 
 import pytest
@@ -46,3 +47,20 @@ def test_the_days_are_replaced(project, bigquery, key, where):
     project.cli(*command)
     rows = project.cli("query", "SELECT n FROM d.t ORDER BY day", "--on", "bigquery", "--json")
     assert [row["n"] for row in rows.json] == [1, 20, 30, 4]
+
+
+def test_the_labels_do_not_take_a_windows_dates_for_new_code(project, bigquery):
+    settings = SETTINGS.replace("demo-project", f"p-{uuid.uuid4().hex[:12]}")
+    dates = "vars: {start_date: '2026-03-04', end_date: '2026-03-04'}"
+    table = 'config { type: "incremental", uniqueKey: ["day"] } SELECT * FROM ${ref("source")}'
+    project.write(
+        {
+            "workflow_settings.yaml": settings + dates,
+            "definitions/source.sqlx": SOURCE.replace("TIMES", "1"),
+            "definitions/t.sqlx": f"{table} WHERE day BETWEEN {VARS}",
+        }
+    )
+    project.cli("run", "--on", "bigquery")
+    project.cli("backfill", "--from", "2026-03-02", "--to", "2026-03-03", "--on", "bigquery")
+    shutil.rmtree(project.root / ".sqlxflow")
+    assert "Nothing has changed" in project.cli("run", "--changed", "--on", "bigquery").stdout

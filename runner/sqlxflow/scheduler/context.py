@@ -35,9 +35,9 @@ class Context:
     own_account: str = ""
     # Whether the sweep comes only when no handler is at work, so that nothing needs waiting for.
     swept_when_idle: bool = False
-    # Told of each job that may have changed its table, and of whether it succeeded. What it returns
-    # is done once it has finished with the table.
-    after_job: Callable[[Manifest, Action, bool], Future[Any] | None] | None = None
+    # Told of each job that may have changed its table, of whether it succeeded, and of its run.
+    # What it returns is done once it has finished with the table.
+    after_job: Callable[[Manifest, Action, bool, str], Future[Any] | None] | None = None
 
     @property
     def grace_period(self) -> float:

@@ -52,7 +52,8 @@ class ClaimedJob:
         )
         labelling = None
         if (after_job := self.context.after_job) and not result.left_unchanged:
-            labelling = after_job(self.manifest, self.action, result.status == "succeeded")
+            succeeded = result.status == "succeeded"
+            labelling = after_job(self.manifest, self.action, succeeded, self.attempt.run.id)
         return witness.with_proof(result, labelling)
 
     def _cancelled(self) -> bool:
