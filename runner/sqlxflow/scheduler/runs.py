@@ -33,12 +33,13 @@ from sqlxflow.state.run_log import RunLog
 MOST_FAILURES_NAMED = 100
 
 
-def start(context: Context, request: Request) -> None:
+def start(context: Context, request: Request, named: tuple[str, ...] | None = None) -> None:
     """Open a run, unless it is open. A workflow's run that cannot start is stored as failed."""
     state = context.state
     graph = state.find_graph(request.run)
     if graph is None:
         run = _draft(context, request)
+        run = run if named is None else replace(run, named=named)
         state.active.mark(run.id, 0, run)
         graph = state.create_run(run)
         text = f"Run {request.run} started: {request.trigger}"

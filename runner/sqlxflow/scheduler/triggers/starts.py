@@ -44,7 +44,7 @@ def start(context: Context, message: Start, delivery: Delivery) -> Reply:
         note = f"This start is a duplicate: its run, {request.run}, had already happened."
         if not known and context.state.removal.was_removed(request.run):
             return Reply(note=note)
-        runs.start(context, request)
+        runs.start(context, request, message.named)
         return Reply(run=request.run, note=note if known else "")
     name, workflow = message.workflow, find_workflow(manifest, message.workflow)
     request = replace(
