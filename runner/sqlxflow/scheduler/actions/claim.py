@@ -1,5 +1,6 @@
 """Deciding, once, what an attempt will do: wait its turn, lock the target, store the claim."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -62,7 +63,10 @@ def _stored_claim(state: State, attempt: Attempt, seen: Seen) -> Claim | Result 
     needed next, so it is read into the cache alongside.
     """
     lock, run = seen.lock.record, attempt.run
-    reads = [partial(state.claim, attempt), partial(state.active.is_closed, run.id, run.nonce, 0)]
+    reads: list[Callable[[], object]] = [
+        partial(state.claim, attempt),
+        partial(state.active.is_closed, run.id, run.nonce, 0),
+    ]
     if lock and not locks.is_held_by(lock, attempt):
         reads.append(partial(state.result_at, lock.result_key))
     found: Claim | Result | None

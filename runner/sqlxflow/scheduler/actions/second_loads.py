@@ -16,7 +16,7 @@ from sqlxflow.facts.second_loads import (
     stored_from,
     written_by,
 )
-from sqlxflow.facts.time.flow import table_of
+from sqlxflow.facts.texts import table_of
 from sqlxflow.ports import Lookup, PermanentError
 from sqlxflow.scheduler.context import Context
 from sqlxflow.state.records import Run

@@ -1,8 +1,8 @@
 """What must run before a table, so that it reads what it would have read at a missed moment."""
 
 from sqlxflow.compiler.cycles import parents_first
-from sqlxflow.facts import time as clock
 from sqlxflow.facts.project import target_of
+from sqlxflow.facts.time.volatility import volatility
 from sqlxflow.messages import Rejected
 from sqlxflow.scheduler.actions import locks
 from sqlxflow.scheduler.gaps import accounts
@@ -84,7 +84,7 @@ class Upstream:
             and locks.last_write_of(self._state, name)
         ):
             return changed
-        dated = name in self._feeders or bool(clock.volatility(self._facts, name).zones)
+        dated = name in self._feeders or bool(volatility(self._facts, name).zones)
         repeats = self._may_repeat(name)
         if not (changed or self._is_stale(name) or (dated and not accumulates(self._facts, name))):
             return False

@@ -12,8 +12,14 @@ from sqlxflow import selection
 from sqlxflow.compiler.manifest import Manifest, Target
 from sqlxflow.compiler.settings import Workflow
 from sqlxflow.days import Days
-from sqlxflow.facts import time as clock
 from sqlxflow.facts.project import Facts, facts_of, loads_rows, target_of
+from sqlxflow.facts.time import windows
+from sqlxflow.facts.time.floors import floored_span, floors
+from sqlxflow.facts.time.indirect import adds_indirectly, hands_rows_on
+from sqlxflow.facts.time.snapshots import run_dated, snapshot
+from sqlxflow.facts.time.values import is_refilled
+from sqlxflow.facts.time.volatility import volatility
+from sqlxflow.facts.time.windows import Span
 from sqlxflow.state.cache import Recent
 from sqlxflow.state.gaps import Check, Reach, Reason
 
@@ -28,18 +34,20 @@ def instant(moment: float) -> datetime:
 class Shape:
     def __init__(self, facts: Facts, name: str) -> None:
         self.facts, self.name, self.action = facts, name, facts.manifest.actions[name]
-        self.window = clock.window(facts, name)
-        self.is_snapshot = bool(clock.snapshot(facts, name))
+        self.window = windows.window(facts, name)
+        self.is_snapshot = bool(snapshot(facts, name))
         # A watermark makes up for an outage, but only back to its floor.
-        self.floors = clock.floors(facts, name)
+        self.floors = floors(facts, name)
         self._key = {column.strip("`").lower() for column in self.action.unique_key}
-        self._run_dated = clock.run_dated(facts, name)
-        self._volatility = [clock.volatility(facts, n) for n in (name, *self.window.parents)]
+        self._run_dated = run_dated(facts, name)
+        self._volatility = [volatility(facts, n) for n in (name, *self.window.parents)]
         zones = sorted(zone for found in self._volatility for zone in found.zones)
         self.zone = zones[0] if zones and not self.window.bounds else self.window.zone
         # The same moments are asked about again before each fill.
         self._span = lru_cache(_MOMENTS_KEPT)(self._find_span)
-        self._deletes = lru_cache(_MOMENTS_KEPT)(lambda at: clock.deletes(facts, name, instant(at)))
+        self._deletes = lru_cache(_MOMENTS_KEPT)(
+            lambda at: windows.deletes(facts, name, instant(at))
+        )
 
     @cached_property
     def owes(self) -> bool:
@@ -89,7 +97,7 @@ class Shape:
     def first_build_is_whole(self) -> bool:
         if self.action.kind != "incremental" or self.is_snapshot:
             return False
-        return clock.window(self.facts, self.name, first_build=True).kind in ("none", "watermark")
+        return windows.window(self.facts, self.name, first_build=True).kind in ("none", "watermark")
 
     def reach(self, moment: float, first_build: bool = False) -> Reach:
         if first_build and self.first_build_is_whole:
@@ -103,12 +111,12 @@ class Shape:
         key = f"{start} {end} {self._reading(moment) if self.is_per_moment else ''}"
         return Reach(key=key.strip(), known=True, start=start, end=end)
 
-    def _find_span(self, moment: float, first_build: bool = False) -> clock.Span | None:
+    def _find_span(self, moment: float, first_build: bool = False) -> Span | None:
         if self.is_snapshot or self.window.kind == "unknown":
             return None
         if self.floors and not first_build:
-            return clock.floored_span(self.facts, self.name, instant(moment))
-        return clock.span(self.facts, self.name, instant(moment), first_build)
+            return floored_span(self.facts, self.name, instant(moment))
+        return windows.span(self.facts, self.name, instant(moment), first_build)
 
     def _reading(self, moment: float) -> str:
         """What its SQL learns from the clock at a moment."""
@@ -213,7 +221,7 @@ class Shape:
         span = self._span(moment)
         return span is not None and self._is_on(span, self.window.grain)
 
-    def _is_on(self, span: clock.Span, grain: str) -> bool:
+    def _is_on(self, span: Span, grain: str) -> bool:
         sides = [side.astimezone(ZoneInfo(self.zone)) for side in (span.start, span.end) if side]
         if grain in ("", "HOUR"):
             return not grain or all(side.minute == side.second == 0 for side in sides)
@@ -236,14 +244,14 @@ def accumulates(facts: Facts, name: str) -> bool:
         c.path
         for c in changes
         if c.verb == "DELETE" and len(c.path) > 1
-        if clock.is_refilled(facts, name, str(target_of(c.path, facts.manifest.project)).lower())
+        if is_refilled(facts, name, str(target_of(c.path, facts.manifest.project)).lower())
     }
     if action.kind == "incremental":
         return not any(path[-2:] == (action.target.schema, action.target.name) for path in emptied)
     adds = any(c.verb in ("INSERT", "MERGE") and c.path not in emptied for c in changes)
     if action.kind == "table":
-        return adds and clock.hands_rows_on(facts, name)
-    return adds or clock.adds_indirectly(facts, name)
+        return adds and hands_rows_on(facts, name)
+    return adds or adds_indirectly(facts, name)
 
 
 def shape_of(facts: Facts, name: str) -> Shape:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from sqlxflow.causes.runs import Gate
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.facts.project import Facts, facts_of
-from sqlxflow.facts.time import volatility
+from sqlxflow.facts.time.volatility import volatility
 from sqlxflow.messages import Rejected
 from sqlxflow.scheduler.actions import locks
 from sqlxflow.scheduler.ordering import admission

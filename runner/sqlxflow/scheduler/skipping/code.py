@@ -12,8 +12,8 @@ from sqlxflow.facts.digests import code_of
 from sqlxflow.facts.hidden_reads import hidden_read
 from sqlxflow.facts.mentions import named_in
 from sqlxflow.facts.project import Facts, target_of
-from sqlxflow.facts.time import Volatility, volatility, volatility_of
-from sqlxflow.facts.time.flow import texts_of
+from sqlxflow.facts.texts import texts_of
+from sqlxflow.facts.time.volatility import Volatility, volatility, volatility_of
 from sqlxflow.messages import digest
 from sqlxflow.ports import Lookup
 

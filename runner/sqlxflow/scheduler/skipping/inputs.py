@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from sqlxflow.compiler.manifest import Target
-from sqlxflow.facts.time import Volatility
+from sqlxflow.facts.time.volatility import Volatility
 from sqlxflow.messages import digest
 from sqlxflow.ports import Lookup, PermanentError, TransientError, Version, Warehouse
 from sqlxflow.scheduler.skipping.code import Code, reads_of_definition

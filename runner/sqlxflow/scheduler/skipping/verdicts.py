@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time import Volatility
+from sqlxflow.facts.time.volatility import Volatility
 from sqlxflow.messages import digest
 from sqlxflow.ports import Lookup
 from sqlxflow.scheduler.skipping.code import code, meaning
