@@ -114,7 +114,7 @@ def _last_run(
 
 
 def _held(backend: Backend, manifest: Manifest, action: Action, code: str) -> list[Stretch]:
-    from sqlxflow.control.backfill.stored import Stored
+    from sqlxflow.control.backfill.stored import StoredRows
     from sqlxflow.facts.time.snapshots import snapshot
 
     # No code can recompute a snapshot's past days, and the command that tried would erase them.
@@ -124,7 +124,7 @@ def _held(backend: Backend, manifest: Manifest, action: Action, code: str) -> li
         table = backend.warehouse.describe(action.target)
         if table is None or table.kind != "table":
             return []
-        stored = Stored(backend.warehouse, manifest, action, table)
+        stored = StoredRows(backend.warehouse, manifest, action, table)
         extent = stored.dated()
         if extent and extent.days:
             return [Stretch(code, *extent.days)]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from sqlxflow.compiler.checks import column_path, parenthesized
 from sqlxflow.compiler.errors import SqlxflowError, suggestion
 from sqlxflow.compiler.manifest import Action, Manifest, Target
-from sqlxflow.facts.tokens import tokenize
+from sqlxflow.facts.tokens import is_one_expression
 from sqlxflow.metadata import Hidden, Reading, Table, lowered
 from sqlxflow.ports import JobOptions, PermanentError, Warehouse
 from sqlxflow.review import comparison_sql as sql
@@ -75,13 +75,7 @@ class TableDiff(Struct):
 
 def checked_condition(where: str) -> str:
     """Refuse text that would reach out of its brackets, and so could be a statement."""
-    depth, tokens = 0, tokenize(where)
-    for token in tokens:
-        depth += (token.key == "(") - (token.key == ")")
-        if depth < 0 or token.key == ";" or token.kind == "unclosed":
-            depth = -1
-            break
-    if depth or not tokens:
+    if not is_one_expression(where):
         raise SqlxflowError(
             f"--where takes one condition, such as \"day >= '2026-01-01'\": {where}"
         )

@@ -88,7 +88,7 @@ class Labeller:
         self._pool.shutdown()
 
     def after_job(
-        self, manifest: Manifest, action: Action, succeeded: bool, run: str = ""
+        self, manifest: Manifest, action: Action, succeeded: bool, run: str
     ) -> Future[Build | None] | None:
         if not action.leaves_table:
             return None

@@ -10,7 +10,7 @@ from sqlxflow.compiler.checks import identifier
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.project import read_by
-from sqlxflow.googlesql.lexer import tokenize
+from sqlxflow.facts.tokens import is_one_expression
 from sqlxflow.metadata import Column
 from sqlxflow.ports import PermanentError
 from sqlxflow.sources.origin import SUFFIX, CredentialsError, Origin, Original, Row
@@ -34,11 +34,8 @@ class Sampling:
     def __post_init__(self) -> None:
         if (self.where or self.billed) and not self.rows:
             raise SqlxflowError("--where and --billed choose rows, so they need --rows.")
-        depth = 0
-        for token in tokenize(self.where):
-            depth += (token.key == "(") - (token.key == ")")
-            if depth < 0 or token.key == ";" or token.kind == "unclosed":
-                raise SqlxflowError(f"--where takes one condition, and cannot hold {token.text}")
+        if self.where and not is_one_expression(self.where):
+            raise SqlxflowError(f"--where takes one condition, and this is not one: {self.where}")
 
 
 @dataclass

@@ -49,7 +49,7 @@ def _backfill(
     """Recompute days of incremental tables, whether they follow vars, the clock or a watermark."""
     from sqlxflow.cli.views.backfill import show_accepted, show_backfill, show_windows
     from sqlxflow.control import choosing, interrupts, older_code
-    from sqlxflow.control.backfill.request import Request
+    from sqlxflow.control.backfill.request import BackfillRequest
     from sqlxflow.control.backfill.running import Backfill
 
     picks, since, until = Picks(**vars(tables)), first and first.date(), last and last.date()
@@ -63,7 +63,7 @@ def _backfill(
         return
     if not since:
         raise BadParameter("give the first day, such as 2026-03-01.", param_hint="--from")
-    request = Request(since, until, days, months, again, force)
+    request = BackfillRequest(since, until, days, months, again, force)
     # Until the first run there is nothing to cancel, so Ctrl-C need not wait.
     with interrupts.heeded(at_once=True), opened(place) as backend:
         work = Backfill(backend, picks, compiling, request)

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Manifest
+from sqlxflow.compiler.project import recompile
 from sqlxflow.facts.digests import code_of
 from sqlxflow.facts.project import facts_of, through_views
 from sqlxflow.facts.time.outputs import Output
@@ -23,7 +24,7 @@ _OTHER_PROBE = (date(2022, 8, 3), date(2022, 8, 23))
 _OTHER_MOMENT = datetime(2022, 8, 24, 17, tzinfo=UTC)
 
 
-class Code:
+class Variants:
     def __init__(self, manifest: Manifest, now: datetime) -> None:
         self.manifest, self.now, self.facts = manifest, now, facts_of(manifest)
         self.date_vars = tuple(name for name in DATE_VARS if name in manifest.vars)
@@ -34,8 +35,6 @@ class Code:
         return self._compiled(tuple(values.items()), moment) if values or moment else self.manifest
 
     def _compile(self, values: tuple[tuple[str, str], ...], moment: datetime | None) -> Manifest:
-        from sqlxflow.compiler.project import recompile
-
         given = self.manifest.overrides
         overrides = replace(given, vars=given.vars | dict(values))
         return recompile(self.manifest, overrides, (moment or self.now).timestamp())

@@ -1,7 +1,7 @@
 """What a user's own statements do to rows, and whether they may run for each window."""
 
 from sqlxflow.compiler.manifest import Action
-from sqlxflow.control.backfill.code import Code
+from sqlxflow.control.backfill.code import Variants
 from sqlxflow.control.backfill.request import Refused
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.repeats import History
@@ -32,13 +32,15 @@ def appended_to(action: Action) -> list[str]:
     return [step.target for step in steps if step.verb in ("INSERT", "LOAD")]
 
 
-def clears_window(code: Code, name: str, names: tuple[str, ...], table: str) -> bool:
+def clears_window(code: Variants, name: str, names: tuple[str, ...], table: str) -> bool:
     """Tell whether a DELETE on the table moves with the window, and is bounded on both sides."""
     found = moving_deletes(facts_of(code.probed(names)), name, table)
     return any(each.has_start and each.has_end for each in found if _moves_with_window(each, names))
 
 
-def refuse_open_deletes(code: Code, action: Action, names: tuple[str, ...], dated: bool) -> None:
+def refuse_open_deletes(
+    code: Variants, action: Action, names: tuple[str, ...], dated: bool
+) -> None:
     """In a run for a past day, `DELETE ... WHERE day > CURRENT_DATE()` takes all that came since.
 
     Where days are `dated`, and so replaced, the pre-operations' DELETEs are not run.

@@ -9,12 +9,12 @@ from sqlxflow import selection
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action
 from sqlxflow.control.backfill import operations, windows
-from sqlxflow.control.backfill.code import Code
-from sqlxflow.control.backfill.reach import Changed, Reach
-from sqlxflow.control.backfill.request import DAY, Refused, Request
-from sqlxflow.control.backfill.stored import Stored
+from sqlxflow.control.backfill.code import Variants
+from sqlxflow.control.backfill.reach import Changed, DaysReached
+from sqlxflow.control.backfill.request import DAY, BackfillRequest, Refused
+from sqlxflow.control.backfill.stored import StoredRows
 from sqlxflow.control.backfill.tables import Planned, TablePlanner
-from sqlxflow.control.backfill.windows import ByVars, Step
+from sqlxflow.control.backfill.windows import ByVars, Slice
 from sqlxflow.days import Days, midnight
 from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.ports import PermanentError, Warehouse
@@ -27,7 +27,7 @@ class Pass:
     members: list[Planned] = field(default_factory=list)
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Slice]:
         """Each with the days of the first member that has any."""
         dated = (each for each in self.members if each.steps[0].days)
         return list(next(dated, self.members[0]).steps)
@@ -60,8 +60,8 @@ def _is_now(planned: Planned) -> bool:
 class Plan:
     def __init__(
         self,
-        code: Code,
-        request: Request,
+        code: Variants,
+        request: BackfillRequest,
         warehouse: Warehouse,
         chosen: Collection[str],
         excluded: Collection[str],
@@ -73,7 +73,7 @@ class Plan:
         self.refused: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
         self._changed: dict[str, Changed] = {}
-        self._reach = Reach(code, self._changed)
+        self._reach = DaysReached(code, self._changed)
         self._edges = selection.edges(code.manifest, chosen)
         for name in self._edges:
             try:
@@ -83,11 +83,11 @@ class Plan:
             except PermanentError as error:
                 self.refused[name] = f"could not be read, so its days are not known: {error}"
 
-    def stored(self, action: Action) -> Stored | None:
+    def stored(self, action: Action) -> StoredRows | None:
         table = self.warehouse.describe(action.target)
         if table is None or table.kind != "table":
             return None
-        return Stored(self.warehouse, self.code.manifest, action, table)
+        return StoredRows(self.warehouse, self.code.manifest, action, table)
 
     def check(self) -> None:
         """Raise if the promise cannot be kept for some table, or if nothing heeds the dates."""
@@ -110,9 +110,8 @@ class Plan:
             raise Refused(f"has an error: {action.errors[0]}")
         planned: Planned | None = Planned(action)
         if action.kind == "incremental":
-            planner = TablePlanner(
-                self.code, self.request, self._reach, action, self.stored(action)
-            )
+            stored = self.stored(action)
+            planner = TablePlanner(self.code, self.request, self._reach, action, stored)
             planned = planner.plan()
             if any(step.moment or step.vars for step in planned.steps):
                 is_dated = bool(planned.steps[0].days and planned.steps[0].days.column)

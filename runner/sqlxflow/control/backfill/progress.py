@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.control.backfill.passes import Pass, Plan
-from sqlxflow.control.backfill.windows import Step
+from sqlxflow.control.backfill.windows import Slice
 from sqlxflow.facts.digests import code_of
 from sqlxflow.messages import digest
 from sqlxflow.ports import Lookup
@@ -101,6 +101,6 @@ class Checkpoints:
         return digest(tokens)
 
 
-def _mark(step: Step) -> str:
+def _mark(step: Slice) -> str:
     """Name a window by its end: the start of the first may move once its rows are loaded."""
     return step.days.end.isoformat() if step.days and step.days.end else _ALL

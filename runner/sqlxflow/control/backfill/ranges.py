@@ -4,9 +4,15 @@ from datetime import date, datetime, timedelta
 
 from sqlxflow import selection
 from sqlxflow.compiler.manifest import Action
-from sqlxflow.control.backfill.code import Code
-from sqlxflow.control.backfill.reach import Reach
-from sqlxflow.control.backfill.request import DAY, Refused, Request, period_end, period_start
+from sqlxflow.control.backfill.code import Variants
+from sqlxflow.control.backfill.reach import DaysReached
+from sqlxflow.control.backfill.request import (
+    DAY,
+    BackfillRequest,
+    Refused,
+    period_end,
+    period_start,
+)
 from sqlxflow.control.backfill.stored import Extent
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
 from sqlxflow.facts.time.windows import Window, deletes, lag, span
@@ -16,9 +22,9 @@ from sqlxflow.history.overview import next_moment
 class Ranges:
     def __init__(
         self,
-        code: Code,
-        request: Request,
-        reach: Reach,
+        code: Variants,
+        request: BackfillRequest,
+        reach: DaysReached,
         action: Action,
         window: Window,
         extent: Extent | None,
@@ -77,7 +83,7 @@ class Ranges:
         )
 
     def _is_lead_in(self, first: date) -> bool:
-        """A day before the range is the same day in another zone; more is to close a hole."""
+        """Tell whether earlier days were added. One day may be only another zone's date."""
         return first < self._request.first - DAY
 
     def _without_hole(self, start: datetime) -> datetime:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
-from sqlxflow.control.backfill.code import Code
+from sqlxflow.control.backfill.code import Variants
 from sqlxflow.days import TICK, Days, day_at
 
 
@@ -19,8 +19,8 @@ class Changed(NamedTuple):
     spills: bool = False
 
 
-class Reach:
-    def __init__(self, code: Code, changed: Mapping[str, Changed]) -> None:
+class DaysReached:
+    def __init__(self, code: Variants, changed: Mapping[str, Changed]) -> None:
         self._code, self._changed = code, changed
 
     def sources(self, name: str) -> list[str]:

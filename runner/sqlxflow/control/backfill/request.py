@@ -19,7 +19,7 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class BackfillRequest:
     first: date
     # None for every later day that a table can load.
     last: date | None = None

@@ -11,12 +11,12 @@ from sqlxflow import selection
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.control import interrupts, older_code
 from sqlxflow.control.backends import Backend
-from sqlxflow.control.backfill.code import DATE_VARS, Code
+from sqlxflow.control.backfill.code import DATE_VARS, Variants
 from sqlxflow.control.backfill.passes import Pass, Plan
 from sqlxflow.control.backfill.progress import Checkpoints, Standing
-from sqlxflow.control.backfill.request import Request
+from sqlxflow.control.backfill.request import BackfillRequest
 from sqlxflow.control.backfill.tables import Planned
-from sqlxflow.control.backfill.windows import Step
+from sqlxflow.control.backfill.windows import Slice
 from sqlxflow.control.building import overrides_of
 from sqlxflow.control.choosing import Choice, choose, warn
 from sqlxflow.control.clearance import approve_build
@@ -40,7 +40,7 @@ class BackfillRun(NamedTuple):
     standing: Standing
 
     @property
-    def step(self) -> Step:
+    def step(self) -> Slice:
         return self.part.steps[self.number]
 
     @property
@@ -50,7 +50,7 @@ class BackfillRun(NamedTuple):
 
 class Backfill:
     def __init__(
-        self, backend: Backend, picks: Picks, compiling: Compiling, request: Request
+        self, backend: Backend, picks: Picks, compiling: Compiling, request: BackfillRequest
     ) -> None:
         """Plan it, and raise if it cannot be done. Nothing is changed."""
         self._backend = backend
@@ -58,7 +58,7 @@ class Backfill:
         warn(backend, choice)
         manifest = choice.manifest
         excluded = selection.excluded(manifest, choice.selection.exclude)
-        code = Code(manifest, datetime.now(UTC))
+        code = Variants(manifest, datetime.now(UTC))
         self.plan = plan = Plan(code, request, backend.warehouse, choice.reasons, excluded)
         plan.check()
         self._progress: list[tuple[Pass, Checkpoints, Standing]] = []

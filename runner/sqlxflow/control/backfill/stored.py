@@ -37,7 +37,7 @@ class Extent(NamedTuple):
         return day_at(self.oldest, self.dates.zone), day_at(self.newest, self.dates.zone)
 
 
-class Stored:
+class StoredRows:
     """Of a table that exists. Each answer costs a query of a column or two."""
 
     def __init__(

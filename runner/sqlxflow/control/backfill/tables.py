@@ -8,12 +8,18 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Action
 from sqlxflow.control.backfill import operations, windows
-from sqlxflow.control.backfill.code import PROBE, Code
+from sqlxflow.control.backfill.code import PROBE, Variants
 from sqlxflow.control.backfill.ranges import Ranges
-from sqlxflow.control.backfill.reach import Changed, Reach
-from sqlxflow.control.backfill.request import DAY, Refused, Request, period_end, period_start
-from sqlxflow.control.backfill.stored import Extent, Stored
-from sqlxflow.control.backfill.windows import ByClock, ByVars, Step
+from sqlxflow.control.backfill.reach import Changed, DaysReached
+from sqlxflow.control.backfill.request import (
+    DAY,
+    BackfillRequest,
+    Refused,
+    period_end,
+    period_start,
+)
+from sqlxflow.control.backfill.stored import Extent, StoredRows
+from sqlxflow.control.backfill.windows import ByClock, ByVars, Slice
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
 from sqlxflow.facts.texts import has_no_rows
 from sqlxflow.facts.time.snapshots import snapshot
@@ -29,7 +35,7 @@ class Planned(NamedTuple):
     action: Action
     # vars, clock, watermark or none.
     kind: str = "none"
-    steps: tuple[Step, ...] = (Step(),)
+    steps: tuple[Slice, ...] = (Slice(),)
     # The plain tables and views that each step builds first.
     staging: tuple[str, ...] = ()
     # What it rewrites, if it is an incremental table.
@@ -45,7 +51,12 @@ class Planned(NamedTuple):
 
 class TablePlanner:
     def __init__(
-        self, code: Code, request: Request, reach: Reach, action: Action, stored: Stored | None
+        self,
+        code: Variants,
+        request: BackfillRequest,
+        reach: DaysReached,
+        action: Action,
+        stored: StoredRows | None,
     ) -> None:
         self.code, self.request, self.reach = code, request, reach
         self.action, self.name, self.stored = action, action.name, stored
@@ -216,7 +227,7 @@ class TablePlanner:
         has_earlier = has_earlier and "metadata" not in window.follows
         follows_itself = "watermark" in window.follows
         if whole and days.start == BEGINNING:
-            steps = [Step(replace(days, first_build=True))]
+            steps = [Slice(replace(days, first_build=True))]
         elif self.kind == "vars":
             first_build = (whole and not is_exact) or (follows_itself and not has_earlier)
             steps = self._by_vars(
@@ -228,7 +239,7 @@ class TablePlanner:
             first_build = (whole and not is_exact) or (follows_itself and not whole)
             steps = self._by_clock(days, first_build, several=not (mixes or stores_time))
         elif self.kind == "watermark" and has_earlier and not window.closed:
-            steps = [Step(each) for each in self._sized(days)]
+            steps = [Slice(each) for each in self._sized(days)]
         else:
             why = window.reason or "its first build does not give them"
             raise Refused(f"has no query that returns {days}: {why}. Leave it out with --exclude.")
@@ -279,18 +290,18 @@ class TablePlanner:
             return [days]
         return windows.split(days, self.request, self.code.now.date(), self.period)
 
-    def _at_once(self, days: Days, cheap: bool) -> list[Step]:
+    def _at_once(self, days: Days, cheap: bool) -> list[Slice]:
         """The incremental query reads less, where it is known to give the same rows."""
         window = self.window
         if cheap and set(window.follows) == {"watermark"} and not window.closed:
-            return [Step(each) for each in self._sized(days)]
+            return [Slice(each) for each in self._sized(days)]
         is_one_day = cheap and self.kind == "clock" and days.first == days.last
         steps = self._by_clock(days, False, several=True) if is_one_day and window.closed else []
         if len(steps) == 1 and not window.real_time:
             return steps
-        return [Step(each) for each in self._sized(replace(days, first_build=True))]
+        return [Slice(each) for each in self._sized(replace(days, first_build=True))]
 
-    def _by_vars(self, days: Days, first_build: bool, several: bool) -> list[Step]:
+    def _by_vars(self, days: Days, first_build: bool, several: bool) -> list[Slice]:
         code, request = self.code, self.request
         days = replace(days, first_build=first_build)
         by_vars = ByVars(code, self.name, self.vars, first_build)
@@ -304,7 +315,7 @@ class TablePlanner:
             raise Refused(f"does not return all of {pieces[0]} for any dates in its vars. {way_on}")
         return [by_vars.step(each) for each in pieces]
 
-    def _by_clock(self, days: Days, first_build: bool, several: bool) -> list[Step]:
+    def _by_clock(self, days: Days, first_build: bool, several: bool) -> list[Slice]:
         by_first = first_build and not self._first_build_is_whole
         by_clock = ByClock(self.code, self.name, by_first, days.zone)
         steps = list(by_clock.steps(replace(days, first_build=first_build), several))

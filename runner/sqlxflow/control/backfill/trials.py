@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from sqlxflow import selection
 from sqlxflow.compiler.manifest import Action, Manifest
-from sqlxflow.control.backfill.code import Code
-from sqlxflow.control.backfill.reach import Reach
-from sqlxflow.control.backfill.request import DAY, Refused, Request
-from sqlxflow.control.backfill.stored import Stored
+from sqlxflow.control.backfill.code import Variants
+from sqlxflow.control.backfill.reach import DaysReached
+from sqlxflow.control.backfill.request import DAY, BackfillRequest, Refused
+from sqlxflow.control.backfill.stored import StoredRows
 from sqlxflow.control.backfill.tables import TablePlanner
 from sqlxflow.days import Days
 from sqlxflow.facts.time.windows import span
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
     action: Action | None = None
 
 
-def _trial(code: Code, action: Action, stored: Stored) -> Trial:
+def _trial(code: Variants, action: Action, stored: StoredRows) -> Trial:
     """`stored` is production's table. A review is one run, so it gets one window."""
     with suppress(Refused, PermanentError):
         extent, window = stored.dated(), code.window(action.name)
@@ -40,8 +40,8 @@ def _trial(code: Code, action: Action, stored: Stored) -> Trial:
         first = max(oldest, newest - DAY * (DAYS_TRIED - 1))
         # What is new since production's last load is loaded too, as its next run would.
         last = None if window.kind == "watermark" else newest
-        request = Request(first, last, force=True)
-        planned = TablePlanner(code, request, Reach(code, {}), action, stored).plan()
+        request = BackfillRequest(first, last, force=True)
+        planned = TablePlanner(code, request, DaysReached(code, {}), action, stored).plan()
         step = planned.steps[-1]
         if not (step.days and step.days.column):
             return Trial()
@@ -61,11 +61,14 @@ def trials(
     manifest: Manifest, warehouse: Warehouse, starts: Iterable[TableStart], changed: Iterable[str]
 ) -> dict[str, Trial]:
     """For each clone whose code, or whose parents' code, is among the `changed`."""
-    code, reached = Code(manifest, datetime.now(UTC)), set(selection.downstream(manifest, changed))
+    code, reached = (
+        Variants(manifest, datetime.now(UTC)),
+        set(selection.downstream(manifest, changed)),
+    )
     found = {}
     for start in (start for start in starts if start.action.name in reached):
         if start.original:
             action, (target, table) = manifest.actions[start.action.name], start.original
-            stored = Stored(warehouse, manifest, action, table, target)
+            stored = StoredRows(warehouse, manifest, action, table, target)
             found[action.name] = _trial(code, action, stored)
     return found

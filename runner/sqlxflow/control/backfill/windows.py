@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sqlxflow.control.backfill.code import DATE_VARS, PROBE, Code
-from sqlxflow.control.backfill.request import DAY, MOST_WINDOWS, Refused, Request, too_many
+from sqlxflow.control.backfill.code import DATE_VARS, PROBE, Variants
+from sqlxflow.control.backfill.request import DAY, MOST_WINDOWS, BackfillRequest, Refused, too_many
 from sqlxflow.days import TICK, Days, day_at, midnight
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.windows import Span, span
@@ -17,7 +17,7 @@ from sqlxflow.facts.time.windows import Span, span
 _FAR = 4000 * DAY
 
 
-class Step(NamedTuple):
+class Slice(NamedTuple):
     """One window of one action."""
 
     # None where the action is simply built.
@@ -27,7 +27,7 @@ class Step(NamedTuple):
     moment: datetime | None = None
 
 
-def split(days: Days, request: Request, today: date, period: str) -> list[Days]:
+def split(days: Days, request: BackfillRequest, today: date, period: str) -> list[Days]:
     """Into windows of the size that was asked for, or of a day."""
     # Years before the oldest row would be so many empty windows.
     first = max(days.first, day_at(days.asked_from or days.start, days.zone))
@@ -49,7 +49,9 @@ def covers(found: Span | None, days: Days) -> bool:
 class ByVars:
     """The values of a table's date vars for which its query returns a window's days."""
 
-    def __init__(self, code: Code, name: str, names: tuple[str, ...], first_build: bool) -> None:
+    def __init__(
+        self, code: Variants, name: str, names: tuple[str, ...], first_build: bool
+    ) -> None:
         self._code, self._name, self._names, self._first_build = code, name, names, first_build
         window, day = code.window(name, names, first_build), PROBE[0]
         one_day = Days(
@@ -66,24 +68,24 @@ class ByVars:
             self._early = -self._late
         self.is_understood = found is not None
 
-    def step(self, days: Days) -> Step:
+    def step(self, days: Days) -> Slice:
         assert days.end
         last = day_at(days.end - TICK, days.zone)
         values = self._code.values(self._names, days.first - self._early, last + self._late)
         # At noon UTC it is the day after the window nearly everywhere.
         moment = midnight(last + DAY, "UTC") + DAY / 2
-        return Step(days, tuple(values.items()), moment if moment < self._code.now else None)
+        return Slice(days, tuple(values.items()), moment if moment < self._code.now else None)
 
     def returns(self, days: Days) -> bool:
         return covers(self._span(self.step(days)), days)
 
-    def _span(self, step: Step) -> Span | None:
+    def _span(self, step: Slice) -> Span | None:
         manifest = self._code.compiled(dict(step.vars), step.moment)
         moment = step.moment or self._code.now
         return span(facts_of(manifest), self._name, moment, self._first_build)
 
 
-def in_order(code: Code, names: frozenset[str]) -> tuple[str, ...]:
+def in_order(code: Variants, names: frozenset[str]) -> tuple[str, ...]:
     """The var for a window's start, and then the one for its end."""
     if len(names) > len(DATE_VARS):
         raise Refused(
@@ -101,7 +103,7 @@ def in_order(code: Code, names: frozenset[str]) -> tuple[str, ...]:
 class ByClock:
     """The moments at which a table's query returns each of some days."""
 
-    def __init__(self, code: Code, name: str, first_build: bool, zone: str) -> None:
+    def __init__(self, code: Variants, name: str, first_build: bool, zone: str) -> None:
         self._code, self._name, self._first_build, self._zone = code, name, first_build, zone
         now = self._span(code.now)
         # A fixed last day may have left the present window empty.
@@ -112,7 +114,7 @@ class ByClock:
             self.tick = max(self._length, timedelta(minutes=1))
         self._lag = 0
 
-    def steps(self, days: Days, takes_several: bool) -> Iterator[Step]:
+    def steps(self, days: Days, takes_several: bool) -> Iterator[Slice]:
         """Without `takes_several`, each day is loaded by its own run: the first to see it whole."""
         # A fixed first day leaves the window of every earlier moment empty.
         early = self._span(days.start - _FAR) if self._length and days.start.year > 12 else None
@@ -125,7 +127,7 @@ class ByClock:
             if days.end and first >= days.end:
                 return
             if end is None or first < end:
-                yield Step(within(days, first, end), moment=min(moment, self._code.now))
+                yield Slice(within(days, first, end), moment=min(moment, self._code.now))
             if end is None:
                 return
             start = end
