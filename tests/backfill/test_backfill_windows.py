@@ -213,10 +213,13 @@ def test_an_operation_runs_for_each_window_only_if_it_clears_it(project):
         ("SELECT CURRENT_DATE() AS taken_on, n FROM raw.visits", "present state"),
         ("SELECT * FROM raw.visits WHERE day >= CURRENT_DATE() - 1", "has no end"),
         ("SELECT * FROM raw.visits", "double"),
-        (
-            "SELECT * FROM raw.visits WHERE day = CURRENT_DATE() - 1\n"
-            "post_operations { DELETE FROM ${self()} WHERE day > CURRENT_DATE() }",
-            "erase the later",
+        *(
+            (
+                "SELECT * FROM raw.visits WHERE day = CURRENT_DATE() - 1\n"
+                f"post_operations {{ DELETE FROM ${{self()}} WHERE day > CURRENT_DATE() {more} }}",
+                "erase the later",
+            )
+            for more in ("", "AND n < 99", "OR day < CURRENT_DATE() - 900")
         ),
         ("SELECT id FROM raw.visits " + AFTER_NEWEST.replace("day", "id"), "--full-refresh"),
     ],

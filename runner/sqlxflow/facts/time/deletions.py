@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.flow import flow_of
-from sqlxflow.facts.outline.terms import Term
 from sqlxflow.facts.project import Facts
-from sqlxflow.facts.time.values import Drivers, Values
+from sqlxflow.facts.time.loads import cutter_of
+from sqlxflow.facts.time.values import Drivers
+
+_MOVING = {"vars", "clock"}
 
 
 class Delete(NamedTuple):
     drivers: Drivers
-    # It bounds some column from below, and from above. `day = x` does both.
+    # It has a moving bound from below, and from above. `day = x` is both, and `n < 5` neither.
     has_start: bool
     has_end: bool
     after_query: bool
@@ -20,18 +22,16 @@ class Delete(NamedTuple):
 def moving_deletes(facts: Facts, name: str, table: str) -> Iterator[Delete]:
     """`table` is as `table_key` writes it."""
     flow, after_query = flow_of(facts, name), False
-    values = Values(facts, flow)
     for write in flow.writes:
         after_query |= write.verb == "QUERY"
         if write.verb != "DELETE" or not write.touched or not write.table.endswith(f".{table}"):
             continue
-        parts = list(Term("AND", write.touched.filters).walk(filters=True))
-        drivers = values.drivers(Term("AND", parts))
-        orders = (part for part in parts if part.op[0] in "<>")
-        starts = {(part.op[0] == ">") == bool(values.row(part.args[0])) for part in orders}
-        ops = {part.op for part in parts}
-        is_equal = not starts and "=" in ops and "!=" not in ops
-        if drivers.follows & {"vars", "clock"}:
-            yield Delete(
-                drivers, is_equal or True in starts, is_equal or False in starts, after_query
-            )
+        cuts = cutter_of(facts, flow).all_of(write.touched.filters)
+        sides = {bound.side for bound in cuts.bounds if bound.follows & _MOVING}
+        if cuts.loose.follows & _MOVING:
+            # What is no range may take any later day, unless it only equates: `year = y AND ...`.
+            ops = {part.op for test in write.touched.filters for part in test.walk(filters=True)}
+            is_open = ops & {"<", "<=", ">", ">=", "!=", "NOT"}
+            sides |= {"start"} if is_open else {"start", "end"}
+        if sides:
+            yield Delete(cuts.drivers, "start" in sides, "end" in sides, after_query)
