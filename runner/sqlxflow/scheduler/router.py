@@ -12,7 +12,6 @@ from sqlxflow.messages import (
 )
 from sqlxflow.ports import Delivery, Topic
 from sqlxflow.scheduler import deliveries, watcher
-from sqlxflow.scheduler.actions import handler as actions
 from sqlxflow.scheduler.context import Context, log
 from sqlxflow.scheduler.deliveries import Dispatch, FanOut, Parsed, Repeated
 from sqlxflow.scheduler.events import handler as events
@@ -36,10 +35,15 @@ def handle(context: Context, topic: Topic, delivery: Delivery) -> None:
 
 
 def _route(context: Context, message: Parsed, delivery: Delivery) -> Reply | None:
-    """The runner's own messages get no reply."""
+    """The runner's own messages get no reply.
+
+    Each function starts sooner without the two large handlers, unless it is theirs.
+    """
     match message:
         case Dispatch():
-            actions.run_action(context, message, delivery.message_id)
+            from sqlxflow.scheduler.actions.handler import run_action
+
+            run_action(context, message, delivery.message_id)
         case WatchJobs():
             watcher.watch(context, message, delivery.message_id)
         case ActionFinished():
@@ -53,7 +57,6 @@ def _route(context: Context, message: Parsed, delivery: Delivery) -> Reply | Non
         case WorkflowLate() | GapFound():
             pass
         case _:
-            # The actions and events functions start sooner without what only triggers need.
             from sqlxflow.scheduler.triggers.handler import trigger
 
             return trigger(context, message, delivery)
