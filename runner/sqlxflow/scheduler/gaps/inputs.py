@@ -114,7 +114,11 @@ class Upstream:
         return own and not accumulates(self._facts, name)
 
     def _built_since(self, name: str, moment: float) -> Write | None:
-        write = locks.last_write_of(self._state, name)
+        lock = self._state.lock(name).record
+        write = locks.last_write(self._state, lock)
+        # A build that is under way takes nothing from the one before, and the fill waits for it.
+        if lock and write and not self._state.result_at(write.result_key):
+            write = lock.earlier_write
         result = write and self._state.result_at(write.result_key)
         if not (write and result and result.status == "succeeded"):
             return None
