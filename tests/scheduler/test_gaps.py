@@ -413,6 +413,21 @@ def test_a_reader_in_another_workflow_gets_the_day_that_its_input_got_late(march
     assert (march.numbers("mart"), march.gaps) == ([1, 2, 3], [])
 
 
+def test_a_fill_waits_for_an_input_that_is_being_built_again(march, monkeypatch):
+    later = {"schedule": "0 4 * * *", "actions": ["mart"]}
+    mart = incremental('SELECT day, n FROM ${ref("t")} WHERE ' + YESTERDAY)
+    march.build({"w": NIGHTLY | {"actions": ["t"]}, "m": later}, t=table(VISITS), mart=mart)
+    march.tick(2)
+    march.tick(2, hour=4, workflow="m")
+    march.tick(3, 4)
+    with monkeypatch.context() as patch:
+        patch.setattr(march.duck, "wait", lambda job, seconds: None)
+        march.start(actions=["t"])
+        march.tick(4, hour=4, workflow="m")
+    march.resume()
+    assert (march.numbers("mart"), march.gaps) == ([1, 2, 3], [])
+
+
 def test_a_missing_table_whose_first_build_is_whole_owes_nothing(march):
     march.build(t=incremental(VISITS + " ${when(incremental(), 'WHERE " + YESTERDAY + "')}"))
     march.break_day(1)
