@@ -6,6 +6,7 @@ import pytest
 
 from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.script.clock import at_moment
+from sqlxflow.unit_tests import run_unit_test
 
 MARK = "(SELECT MAX(seen) FROM d.t)"
 ALL, DAYS = "SELECT * FROM d.x {}", "DATE(seen)"
@@ -279,6 +280,18 @@ def test_rows_that_are_deleted_from_a_temporary_table_are_outside_the_window(ben
     before = f"CREATE TEMP TABLE s AS SELECT * FROM d.x; DELETE s WHERE seen <= {MARK}"
     load(bench, DAYS, ("SELECT * FROM d.x", "SELECT * FROM s"), "", before)
     assert "only part of the partition" in bench.failure()
+
+
+def test_a_unit_test_keeps_the_rows_that_a_run_would(bench):
+    old, new = (f"SELECT {n} AS id, TIMESTAMP '2026-03-02 0{n}:00:00' AS seen" for n in (1, 2))
+    inputs = f'input "t" {{ {old} }}\ninput "x" {{ {new} }}'
+    test = f"config {{ type: 'test', dataset: 't' }}\n{inputs}\n{old} UNION ALL {new}"
+    source = "config { type: 'declaration' }"
+    bench.project.write({"definitions/x.sqlx": source, "definitions/t_test.sqlx": test})
+    config = f'type: "incremental", incrementalStrategy: "INSERT_OVERWRITE", partitionBy: "{DAYS}"'
+    bench.define(config, "SELECT * FROM ${ref('x')} WHERE seen > (SELECT MAX(seen) FROM ${self()})")
+    result = run_unit_test(bench.manifest.tests[0], bench.manifest, bench.warehouse)
+    assert result.passed, result
 
 
 def test_a_list_of_days_is_a_window(bench):

@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from textwrap import shorten
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
@@ -58,8 +60,11 @@ class Windows:
         # What the rows to delete must meet.
         self.inside: list[str] = []
         self._losses: list[Loss] = []
-        facts = facts_of(draft.manifest)
-        for cut in cuts_of(facts, draft.action.name, self._types, partitioning, self._now):
+        manifest, name = draft.manifest, draft.action.name
+        if name not in manifest.actions:
+            # A unit test's load stands alone.
+            manifest = replace(manifest, actions={name: draft.action})
+        for cut in cuts_of(facts_of(manifest), name, self._types, partitioning, self._now):
             if isinstance(cut, Edge):
                 self._losses += self._at_edge(cut)
             elif isinstance(cut, Doubt):

@@ -265,7 +265,7 @@ class Queries(Expressions):
         if items[0].key == "(" and not is_query(inside(items, 0)):
             return self.joined(inside(items, 0), scope)
         if items[0].key == "(":
-            relation = self.query(inside(items, 0), scope.outer or Scope())
+            relation = self.derived(inside(items, 0), scope)
         elif items[0].key == "UNNEST":
             relation = self._elements(self.term(inside(items, 1), scope), alias, scope)
         elif is_call:
@@ -281,6 +281,10 @@ class Queries(Expressions):
             relation = replace(relation, filters=(*relation.filters, Term("RAND")))
         scope.sources.append((alias, relation))
         return relation
+
+    def derived(self, items: Items, scope: Scope) -> Relation:
+        """A subquery in a FROM does not see the items beside it."""
+        return self.query(items, scope.outer or Scope())
 
     def table(self, written: str, scope: Scope, place: Place) -> Relation:
         ctes = (each.ctes[written] for each in scope.chain() if written in each.ctes)

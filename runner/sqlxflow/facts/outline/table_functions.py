@@ -23,12 +23,17 @@ class _Opened(Flow):
         super().__init__(facts, facts.manifest.actions[name], first_build=False)
 
     def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
-        """Rows that are written out are a table like any other, and not a choice of values."""
-        rows, sources = super().union(arms, by_name), frozenset({Source("")})
-        if rows.sources or len(rows.columns) < 2 or len(arms) < 2:
-            return rows
-        columns = ((name, Term("column", (), name, sources=sources)) for name, _ in rows.columns)
-        return replace(rows, columns=tuple(columns), sources=sources)
+        rows = super().union(arms, by_name)
+        return _as_table(rows) if len(arms) > 1 and len(rows.columns) > 1 else rows
+
+    def derived(self, items: Items, scope: Scope) -> Relation:
+        rows = super().derived(items, scope)
+        # A unit test loads a temporary table, and has such queries in place of its inputs.
+        return rows if self.action.target.schema else _as_table(rows)
+
+    def full_name(self, written: str) -> str:
+        is_temporary = not self.action.target.schema and written == self.action.target.name
+        return self.own_table if is_temporary else super().full_name(written)
 
     def table_function(self, name: str, items: Items, scope: Scope) -> Relation:
         called, arguments = super().table_function(name, items, scope), split(items, ",")
@@ -66,3 +71,10 @@ class _Opened(Flow):
                     defines = step.verb == "CREATE" and "FUNCTION" in step.head
                     if defines and step.target == ".".join(path[-2:]):
                         yield sql.text, nest(step.tokens[step.after_target :])
+
+
+def _as_table(rows: Relation) -> Relation:
+    """Rows that are written out are a table like any other, and not a choice of values."""
+    sources = frozenset({Source("")})
+    columns = ((name, Term("column", (), name, sources=sources)) for name, _ in rows.columns)
+    return rows if rows.sources else replace(rows, columns=tuple(columns), sources=sources)
