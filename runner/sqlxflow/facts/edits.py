@@ -1,12 +1,14 @@
 """Editing a user's SQL in place, so that its layout, its comments and its line map stay."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sqlxflow.compiler.checks import identifier
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.mentions import Mention
 from sqlxflow.facts.statements import Statement, split
+from sqlxflow.facts.tokens import names_in
+from sqlxflow.googlesql.lexer import Token, find, key_at
 from sqlxflow.googlesql.splitter import Segment
 
 
@@ -46,6 +48,14 @@ def edited_steps(
 def omitted(step: Segment) -> Edit:
     # A block may not be left empty.
     return Edit(step.tokens[0].start, step.tokens[-1].end, "SELECT NULL" if step.in_block else "")
+
+
+def leaving_out(tokens: Sequence[Token], star: int, names: Sequence[str]) -> Edit:
+    """Have the `*` at this index leave out some more columns."""
+    if key_at(tokens, star + 1) != "EXCEPT" or key_at(tokens, star + 2) != "(":
+        return Edit(tokens[star].end, tokens[star].end, f" EXCEPT ({', '.join(names)})")
+    listed, at = names_in(tokens[star + 3 : find(tokens, star + 3, ")")]), tokens[star + 2].end
+    return Edit(at, at, "".join(f"{name}, " for name in names if name.lower() not in listed))
 
 
 def in_place_of(tables: Iterable[Mention], sql: Callable[[Mention], str | None]) -> Iterator[Edit]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from sqlxflow.facts.project import Facts
 from sqlxflow.googlesql.lexer import Token, key_at, tokenize
 
 _PHRASES = {
@@ -39,6 +40,12 @@ def hidden_read(sql: str) -> str:
         return ""
     tokens = tokenize(sql)
     return next(filter(None, (_at(tokens, index) for index in range(len(tokens)))), "")
+
+
+def has_view_of_changes(facts: Facts, name: str) -> bool:
+    """Tell whether a view that the action reads calls APPENDS or CHANGES."""
+    views = (facts.manifest.actions[each] for each in facts.inputs(name) if facts.is_view(each))
+    return any(calls_change_history(tokenize(text)) for view in views for text in view.texts)
 
 
 def calls_change_history(tokens: Sequence[Token]) -> bool:

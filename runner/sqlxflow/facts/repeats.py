@@ -15,6 +15,7 @@ TRANSACTIONS = frozenset({"BEGIN", "COMMIT", "ROLLBACK"})
 _ADDING = frozenset({"INSERT", "UPDATE", "MERGE", "LOAD"})
 _OVERWRITING = frozenset({"CREATE", "DROP", "DELETE", "TRUNCATE"})
 WRITING = _ADDING | _OVERWRITING | {"ALTER"}
+_OUTSIDE_TRANSACTIONS = frozenset({"CREATE", "DROP", "ALTER", "LOAD", "GRANT", "REVOKE", "EXPORT"})
 
 
 class History:
@@ -63,6 +64,11 @@ class History:
         # A dataset or an index may have the name of a temporary table.
         on_table = step.verb not in ("CREATE", "DROP", "ALTER") or "TABLE" in step.head
         return on_table and (step.target in self._temporary or step.target.startswith("_session."))
+
+    def ends_transaction(self, step: Segment) -> bool:
+        """Tell whether a step cannot stand inside a transaction that is to go on."""
+        is_ddl = not self.changes_nothing(step) and step.verb in _OUTSIDE_TRANSACTIONS
+        return is_ddl or step.verb in ("BEGIN", "COMMIT", "RETURN")
 
     def repeatable(self, step: Segment) -> bool:
         """Take in the script's next step, and tell whether it may commit twice."""

@@ -16,6 +16,7 @@ _NEEDS_QUOTES = RESERVED | frozenset(
     XOR
     """.split()  # noqa: SIM905
 )
+_PSEUDOCOLUMNS = ("_TABLE_SUFFIX", "_PARTITIONTIME", "_PARTITIONDATE", "_FILE_NAME")
 _BEFORE_STAR = ("SELECT", ",", ".", "DISTINCT", "ALL", "STRUCT")
 _COMPARISONS = ("=", "<", ">", "!", "IS", "BETWEEN", "IN", "LIKE")
 # Functions that take a bare word such as DAY, and how many arguments come before it.
@@ -118,6 +119,21 @@ def stars_over(tokens: Sequence[Token], position: int, alias: str) -> Iterator[i
         is_anothers = tokens[star - 1].key == "." and tokens[star - 2].parts[-1] != alias.lower()
         if _is_star(tokens, star) and not is_anothers:
             yield star
+
+
+def pseudocolumns_given(query: str) -> list[str]:
+    """`_TABLE_SUFFIX` and its like, where a query has them as plain columns of its own."""
+    tokens = tokenize(query)
+    # One that it only filters on, as it reads a real table, is followed by an operator.
+    ends = (",", ")", "FROM", "UNION", "LIMIT", "STRING", "TIMESTAMP", "DATE")
+    named = names_in(token for at, token in enumerate(tokens) if key_at(tokens, at + 1) in ends)
+    return [name for name in _PSEUDOCOLUMNS if name.lower() in named]
+
+
+def is_same_query(tokens: Sequence[Token], stored: str) -> bool:
+    """BigQuery may keep a view's query without the parentheses around it."""
+    has = [token.text for token in tokenize(stored)]
+    return [token.text for token in tokens] in (has, ["(", *has, ")"])
 
 
 def is_one_expression(sql: str) -> bool:

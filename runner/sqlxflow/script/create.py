@@ -3,7 +3,7 @@
 from sqlxflow.compiler.checks import identifier
 from sqlxflow.compiler.manifest import Sql, Target
 from sqlxflow.facts.repeats import redefined
-from sqlxflow.facts.tokens import configured, quoted, tokenize
+from sqlxflow.facts.tokens import configured, is_same_query, quoted
 from sqlxflow.metadata import Table
 from sqlxflow.script import config_changes, options
 from sqlxflow.script.assertions import assert_first
@@ -62,9 +62,7 @@ def is_unchanged(draft: Draft, old: Table) -> bool:
         same = config_changes.is_same_view(draft.action, old) and not redefined(draft.before)
     else:
         same = config_changes.can_alter_view(draft.action, old)
-    words = [token.text for token in draft.query.tokens]
-    # BigQuery may keep the query without the parentheses around it.
-    return same and words in (has := [t.text for t in tokenize(old.query)], ["(", *has, ")"])
+    return same and is_same_query(draft.query.tokens, old.query)
 
 
 def keep(draft: Draft, old: Table) -> None:

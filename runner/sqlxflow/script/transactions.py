@@ -2,15 +2,11 @@
 
 from typing import NamedTuple
 
-from sqlxflow.facts.hidden_reads import calls_change_history
+from sqlxflow.facts.hidden_reads import calls_change_history, has_view_of_changes
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.repeats import WRITING, History
 from sqlxflow.facts.statements import Statement, open_transaction
-from sqlxflow.facts.tokens import tokenize
-from sqlxflow.googlesql.splitter import Segment
 from sqlxflow.script.draft import Draft
-
-_BREAKING = frozenset({"CREATE", "DROP", "ALTER", "LOAD", "GRANT", "REVOKE", "EXPORT"})
 
 
 class Span(NamedTuple):
@@ -34,12 +30,8 @@ def span_of(draft: Draft, needed: bool) -> Span:
 def reads_change_history(draft: Draft) -> bool:
     """Tell whether the query calls APPENDS or CHANGES, itself or through the project's views."""
     facts, name = facts_of(draft.manifest), draft.action.name
-    inputs = facts.inputs(name) if name in draft.manifest.actions else []
-    views = (draft.manifest.actions[each] for each in inputs if facts.is_view(each))
-    texts = (sql.text for view in views for sql in view.statements.in_order)
-    return calls_change_history(draft.query.tokens) or any(
-        calls_change_history(tokenize(text)) for text in texts
-    )
+    through_view = name in draft.manifest.actions and has_view_of_changes(facts, name)
+    return through_view or calls_change_history(draft.query.tokens)
 
 
 def check_staging_first(draft: Draft, inside: list[Statement]) -> None:
@@ -67,7 +59,10 @@ def _around_changes(draft: Draft) -> Span:
     later = [i + 1 for i, each in enumerate(after) if closed and each.changes_rows_of(draft.table)]
     span, history = Span(start, max(later, default=0)), History()
     for index, statement in enumerate((*before, *after[: span.stop])):
-        breaks = [_ends_transaction(step, history) for step in statement.steps]
+        breaks = [
+            history.ends_transaction(step) or calls_change_history(step.tokens)
+            for step in statement.steps
+        ]
         if index >= start and (any(breaks) or not statement.closed):
             raise draft.rejection(
                 "assert_before_write makes one transaction of the load and the operations that "
@@ -76,10 +71,3 @@ def _around_changes(draft: Draft) -> Span:
                 statement.line,
             )
     return span
-
-
-def _ends_transaction(step: Segment, history: History) -> bool:
-    temporary = history.changes_nothing(step)
-    if calls_change_history(step.tokens):
-        return True
-    return step.verb in ("BEGIN", "COMMIT", "RETURN") or (step.verb in _BREAKING and not temporary)

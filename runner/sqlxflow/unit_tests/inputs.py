@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sqlxflow.compiler.manifest import Manifest, Sql, Statements, UnitTest
-from sqlxflow.facts.edits import edited, in_place_of
+from sqlxflow.facts.edits import edited, in_place_of, leaving_out
 from sqlxflow.facts.mentions import Mention, catalog_views, mentions
 from sqlxflow.facts.repeats import WRITING, temporary
 from sqlxflow.facts.statements import Statement, split, variables_set
-from sqlxflow.facts.tokens import stars_over, tokenize
-from sqlxflow.unit_tests import pseudocolumns
+from sqlxflow.facts.tokens import names_in, pseudocolumns_given, stars_over, tokenize
 from sqlxflow.unit_tests.metadata import is_described
 
 
@@ -23,19 +22,20 @@ class Setup(NamedTuple):
 def substituted(sql: Sql, tables: Mapping[str, str]) -> Sql:
     """Replace tables by other SQL, under the alias that their own name gave them."""
     tokens, hidden = tokenize(sql.text), defaultdict[int, list[str]](list)
-    named = pseudocolumns.pseudocolumns_in(tokens)
+    named = {name.upper() for name in names_in(tokens)}
 
     def given_for(table: Mention) -> str | None:
         if not table.place or not (new := tables.get(".".join(table.path))):
             return None
-        given = pseudocolumns.given_by(new)
+        # An input gives `_TABLE_SUFFIX` as a plain column, which `*` must still leave out.
+        given = pseudocolumns_given(new)
         for star in stars_over(tokens, table.place.start, table.place.alias or table.path[-1]):
             hidden[star] += [each for each in given if each in named and each not in hidden[star]]
         unused = ", ".join(each for each in given if each not in named)
         return f"(SELECT * EXCEPT ({unused}) FROM {new})" if unused else new
 
     edits = list(in_place_of(mentions(sql.text), given_for))
-    edits += (pseudocolumns.leaving_out(tokens, *each) for each in hidden.items() if each[1])
+    edits += (leaving_out(tokens, *each) for each in hidden.items() if each[1])
     return edited(sql, edits)
 
 

@@ -11,11 +11,10 @@ from sqlxflow.compiler.manifest import Manifest, Sql, Statements, Target, UnitTe
 from sqlxflow.facts.edits import edited, in_place_of
 from sqlxflow.facts.mentions import Mention, catalog_views
 from sqlxflow.facts.statements import Unrunnable
-from sqlxflow.facts.tokens import quoted
+from sqlxflow.facts.tokens import pseudocolumns_given, quoted
 from sqlxflow.metadata import Column, Partitioning
 from sqlxflow.script.columns import type_of
 from sqlxflow.script.partitions import read_partitioning
-from sqlxflow.unit_tests.pseudocolumns import given_by
 
 _TABLE = "table_catalog STRING, table_schema STRING, table_name STRING"
 # The columns of each view that a test can fill.
@@ -77,7 +76,7 @@ def with_metadata(
 def _inputs(test: UnitTest, manifest: Manifest) -> Iterator[_Input]:
     for name, sql in test.inputs.items():
         if action := manifest.actions.get(name):
-            by_ingestion = {"_PARTITIONTIME", "_PARTITIONDATE"} & set(given_by(sql))
+            by_ingestion = {"_PARTITIONTIME", "_PARTITIONDATE"} & set(pseudocolumns_given(sql))
             stated = read_partitioning(action.partition_by)
             if by_ingestion:
                 stated = Partitioning(max(by_ingestion), stated.unit if stated else "DAY")
@@ -99,7 +98,7 @@ def _view(named: Mention, inputs: list[_Input], describe: Describe) -> str:
 def _rows(view: str, given: _Input, describe: Describe) -> Iterator[str]:
     target = given.target
     name, rows, keys = literal(target.name), f"FROM {target.sql}", []
-    if target.name.endswith("*") and "_TABLE_SUFFIX" in given_by(given.sql):
+    if target.name.endswith("*") and "_TABLE_SUFFIX" in pseudocolumns_given(given.sql):
         name, keys = f"{literal(target.name[:-1])} || _TABLE_SUFFIX", ["3"]
     table = f"SELECT {literal(target.database)}, {literal(target.schema)}, {name}"
     shards = f" {rows} GROUP BY 3" if keys else ""
@@ -113,7 +112,9 @@ def _rows(view: str, given: _Input, describe: Describe) -> Iterator[str]:
         grouped = f" GROUP BY {', '.join(keys)}" if keys else ""
         yield f"{table}, {_partition_id(given)}, COUNT(*), CURRENT_TIMESTAMP() {rows}{grouped}"
     else:
-        columns = (c for c in describe(given.sql) if c.name.upper() not in given_by(given.sql))
+        columns = (
+            c for c in describe(given.sql) if c.name.upper() not in pseudocolumns_given(given.sql)
+        )
         partition = given.partitioning.column if given.partitioning else ""
         for position, column in enumerate(columns, 1):
             nullable = "NO" if column.mode == "REPEATED" else "YES"
