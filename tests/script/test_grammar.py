@@ -187,8 +187,8 @@ OVERWRITE = 'incrementalStrategy: "INSERT_OVERWRITE", partitionBy: "{}"'.format
 MARK = "(SELECT MAX(seen) FROM ${self()})"
 
 
-def later(query):
-    return f"${{when(incremental(), `{query}`, 'SELECT * FROM d.x')}}"
+def later(query, first="SELECT * FROM d.x"):
+    return f"${{when(incremental(), `{query}`, '{first}')}}"
 
 
 FORMS = {
@@ -231,6 +231,24 @@ FORMS = {
     "keyed overwrite": (f'uniqueKey: ["ratio", "id"], {OVERWRITE("day")}, {FILTER}', OLD, {}),
     "window": (OVERWRITE("DATE(seen)"), later(f"SELECT * FROM d.x WHERE seen > {MARK}"), {}),
     "other window": (OVERWRITE("day"), later(f"SELECT * FROM d.x WHERE seen > {MARK}"), {}),
+    "edge in a range": (
+        OVERWRITE("RANGE_BUCKET(id, GENERATE_ARRAY(202001, 203001, 1))"),
+        later(
+            "SELECT CAST(FORMAT_TIMESTAMP('%Y%m', seen) AS INT64) AS id FROM d.x "
+            "WHERE FORMAT_TIMESTAMP('%Y%m%d', seen) BETWEEN '20260101' AND '20260301'",
+            "SELECT 1 AS id",
+        ),
+        {},
+    ),
+    "end moved back": (
+        f"{OVERWRITE('day')}, requirePartitionFilter: true",
+        later(
+            "SELECT DATE(seen) AS day, SUM(id) AS n, MAX(seen) AS seen FROM d.x "
+            "WHERE seen < '2026-03-01 12:00:00' GROUP BY 1",
+            "SELECT DATE(seen) AS day, id AS n, seen FROM d.x",
+        ),
+        {},
+    ),
     "edge": (
         f"{OVERWRITE('day')}, requirePartitionFilter: true",
         "SELECT DATE(seen, 'Asia/Tokyo') AS day FROM d.x "

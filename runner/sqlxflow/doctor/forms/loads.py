@@ -214,6 +214,16 @@ def overwrites() -> list[Form]:
             load(_overwrite(MONTHS), f"{fresh} WHERE day > {mark}", [*OLD, (41, 5)]),
         ),
         Form(
+            "overwrite-earlier-end",
+            f"{strategy} of totals, up to an earlier day than the last time",
+            [
+                Step(days, totals.format(""), [(40, 10)]),
+                Step(
+                    days, totals.format(f"WHERE day <= {mark} + 9"), [(40, 10)], error="only part"
+                ),
+            ],
+        ),
+        Form(
             "overwrite-cut",
             f"{strategy} of totals, from a bound inside a partition",
             [
