@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from sqlxflow.facts.outline.nesting import Items, inside, is_query, key, nest
+from sqlxflow.facts.outline.nesting import conjuncts, nest
 from sqlxflow.facts.outline.terms import CLOCKS
 from sqlxflow.facts.tokens import is_column, is_table, text_of, tokenize
 from sqlxflow.googlesql.lexer import find, key_at
@@ -39,7 +39,7 @@ def operands(sql: str, columns: Collection[str]) -> list[Operand]:
 
 def joined_by_and(sql: str) -> list[str]:
     """`a AND (b AND c OR d) AND x BETWEEN 1 AND 2` has three."""
-    return [sql[each[0].start : each[-1].end] for each in _conjuncts(nest(tokenize(sql)))]
+    return [sql[each[0].start : each[-1].end] for each in conjuncts(nest(tokenize(sql)))]
 
 
 def speaks_of_versions(sql: str) -> bool:
@@ -89,19 +89,3 @@ class _Scan:
         yield from self.over(start + 1, source, bare and source == end, aliases)
         yield from self.over(source, min(outer, end), bare, aliases)
         yield from self.over(outer, end, False, aliases)
-
-
-def _conjuncts(items: Items) -> list[Items]:
-    while len(items) == 1 and key(items, 0) == "(" and not is_query(inside(items, 0)):
-        items = inside(items, 0)
-    cuts, between = [-1], False
-    for index, item in enumerate(items):
-        if item.key == "OR":
-            return [items]
-        if item.key == "AND" and not between:
-            cuts.append(index)
-        between = item.key == "BETWEEN" or (between and item.key != "AND")
-    if len(cuts) == 1:
-        return [items] if items else []
-    spans = zip(cuts, [*cuts[1:], len(items)], strict=True)
-    return [each for start, end in spans for each in _conjuncts(items[start + 1 : end])]
