@@ -36,6 +36,7 @@ def names(bench):
         ("SELECT * FROM UNNEST(ARRAY<STRUCT<id INT64, mine INT64>>[(2, 3)])", ["mine"]),
         ("SELECT * FROM d.x, UNNEST([1]) AS mine WITH OFFSET AS place", ["mine", "place"]),
         ("SELECT * FROM d.f((SELECT 1 AS mine)) WHERE mine = 1", ["mine"]),
+        ("pre_operations { EXECUTE IMMEDIATE 'CREATE TEMP TABLE s AS FROM d.x' } FROM s", []),
         ("SELECT * FROM d.x WHERE coupon IS NOT NULL", []),
         ("WITH unused AS (SELECT coupon FROM d.x) SELECT * FROM d.x", []),
     ],

@@ -36,12 +36,15 @@ def own_columns(
     return spelt - {path for path in unlisted if path[0] in brought}
 
 
-def may_make_others(facts: Facts, name: str, stored: Collection[Path]) -> bool:
-    """Tell from the text alone whether the query may make a column that is not among these."""
+def lists_others(facts: Facts, name: str, stored: Collection[Path]) -> bool:
+    return any((column,) not in stored for column in _listed(facts, name))
+
+
+def may_make_unlisted(facts: Facts, name: str) -> bool:
+    """Tell from the text alone whether the query may make a column that it does not list."""
     flows = flows_of(facts, name)
     return (
-        any((column,) not in stored for column in _listed(facts, name))
-        or any(token.key in _RESHAPING for flow in flows for text in flow.tokens for token in text)
+        any(token.key in _RESHAPING for flow in flows for text in flow.tokens for token in text)
         or _starred(facts, name)[1]
         or not all(flow.understood for flow in flows)
     )

@@ -8,7 +8,7 @@ from sqlxflow.causes.base import REBUILD
 from sqlxflow.causes.loads import ColumnsChanged
 from sqlxflow.compiler.checks import column_path, literal
 from sqlxflow.compiler.manifest import Target
-from sqlxflow.facts.new_columns import may_make_others, own_columns
+from sqlxflow.facts.new_columns import lists_others, own_columns
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.repeats import redefined
 from sqlxflow.facts.tokens import quoted
@@ -55,7 +55,7 @@ def is_due(draft: Draft, table: Table, guess: Columns | None, warehouse: Warehou
         new = _named(draft, [each for each in found if not each.in_table], warehouse)
         return meant or bool(new) or may_round(table.columns, guess)
     stored = {lowered(path) for path, _ in column_paths(table.columns)}
-    may_add = unstated and may_make_others(facts_of(draft.manifest), draft.action.name, stored)
+    may_add = unstated and lists_others(facts_of(draft.manifest), draft.action.name, stored)
     return bool(dropped & stored) or may_add
 
 

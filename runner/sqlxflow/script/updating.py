@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from sqlxflow.facts.new_columns import may_make_unlisted
+from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.repeats import redefined
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.metadata import Table
@@ -46,6 +48,11 @@ def _columns(
         if not guessed:
             return columns
         if not schema_change.is_due(draft, table, columns, warehouse):
+            unknown = columns is None and draft.action.schema_change_unstated
+            if unknown and may_make_unlisted(facts_of(draft.manifest), draft.action.name):
+                # It fails where pre_operations make its source, and then the stored columns load.
+                with suppress(Unrunnable):
+                    return query_columns(draft, warehouse, doubtful=False)
             schema_change.note_ignored(draft, table, columns or ())
             return None
     return query_columns(draft, warehouse, bool(doubtful))
