@@ -69,3 +69,20 @@ def test_temporary_functions_reach_the_query_and_nothing_is_written(verdict, ben
     assert verdict("SELECT twice(n) + step AS n", "SELECT 4 AS n", before=before).passed
     assert "one query" in verdict("SELECT n", "SELECT 1 AS n; DROP TABLE d.log").error.message
     assert bench.sql("SELECT n FROM d.log") == [(1,)]
+
+
+def test_an_overwrite_from_a_watermark_keeps_the_stored_part_of_its_day(project, bench):
+    row = "SELECT TIMESTAMP '2026-03-01 {}:00:00' AS seen".format
+    both = f"{row(10)} UNION ALL {row(12)}"
+    model = (
+        'config { type: "incremental", incrementalStrategy: "INSERT_OVERWRITE", '
+        'partitionBy: "DATE(seen)" } SELECT seen FROM ${ref("x")} '
+        "${when(incremental(), `WHERE seen > (SELECT MAX(seen) FROM ${self()})`)}"
+    )
+    test = f'config {{ type: "test", dataset: "t" }}\ninput "x" {{ {both} }}\n'
+    test += f'input "t" {{ {row(10)} }}\n{both}'
+    files = {"x": 'config { type: "declaration" }', "t": model, "t_test": test}
+    project.write({f"definitions/{name}.sqlx": text for name, text in files.items()})
+    manifest = compile_project(project.root)
+    result = run_unit_test(manifest.tests[0], manifest, bench.warehouse)
+    assert result.passed, result

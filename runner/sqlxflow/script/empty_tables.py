@@ -38,8 +38,7 @@ def _is_empty(load: Draft, table: Table, warehouse: Warehouse) -> bool:
 def _needs_rows(load: Draft) -> bool:
     name, facts = load.action.name, facts_of(load.manifest)
     has_max = any("max" in names_in(each.tokens) for each in (*load.before, load.query))
-    # A unit test's action is in no manifest.
-    if not has_max or name not in facts.manifest.actions:
+    if not has_max:
         return False
     loads = (each for each in loads_of(facts, name).loads if each.write.verb == "QUERY")
     marks = (bound.drivers.watermark for each in loads for bound in each.cuts.bounds)

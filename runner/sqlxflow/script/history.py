@@ -64,8 +64,7 @@ def _way_on(action: Action) -> str:
 
 def _gathers_snapshots(action: Action, manifest: Manifest) -> bool:
     facts, name = facts_of(manifest), action.name
-    # A unit test's action is in no manifest.
-    if name not in manifest.actions or not (action.kind == "incremental" or action.has_output):
+    if action.kind != "incremental" and not action.has_output:
         return False
     if action.kind == "operations" and action.target not in facts.written(name):
         return False

@@ -27,21 +27,19 @@ _TAG_ON_VIEW = (
 def start_checking(draft: Draft, warehouse: Warehouse) -> Callable[[], None]:
     """Ask the warehouse now. The result waits for its answer, and raises if input is hidden."""
     action, manifest, reading = draft.action, draft.manifest, Reading()
+    facts = facts_of(manifest)
     owner = manifest.actions.get(str(action.check.table)) if action.check else None
     if not any(each and manifest.settings_for(each).restricted_input for each in (action, owner)):
         reading = _reading(draft, manifest)
     # Only the checks of a load, and assert_before_write, put values into an error or a copy.
     shows_values = draft.assertions or action.unique_key or action.strategy == "overwrite"
-    # A unit test's action is in no manifest.
-    if shows_values and action.name in manifest.actions:
-        facts = facts_of(manifest)
+    is_tagged_view = action.kind == "view" and any(doc.policy_tags for doc in action.columns)
+    if shows_values:
         draft.hides_values = action.name in facts.kept(_after_tags)
         if not draft.hides_values:
             reading = replace(reading, upstream=_upstream(facts, action.name))
-    elif action.kind == "view" and any(doc.policy_tags for doc in action.columns):
-        facts = facts_of(manifest)
-        if action.name not in facts.kept(_after_stored_tags):
-            reading = replace(reading, upstream=_upstream(facts, action.name), needs_tag=True)
+    elif is_tagged_view and action.name not in facts.kept(_after_stored_tags):
+        reading = replace(reading, upstream=_upstream(facts, action.name), needs_tag=True)
     answer = warehouse.hidden_input(reading) if reading != Reading() else list
 
     def check() -> None:

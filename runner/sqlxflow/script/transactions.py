@@ -29,8 +29,7 @@ def span_of(draft: Draft, needed: bool) -> Span:
 
 def reads_change_history(draft: Draft) -> bool:
     """Tell whether the query calls APPENDS or CHANGES, itself or through the project's views."""
-    facts, name = facts_of(draft.manifest), draft.action.name
-    through_view = name in draft.manifest.actions and has_view_of_changes(facts, name)
+    through_view = has_view_of_changes(facts_of(draft.manifest), draft.action.name)
     return through_view or calls_change_history(draft.query.tokens)
 
 

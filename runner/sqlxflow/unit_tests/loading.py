@@ -2,8 +2,6 @@
 
 from typing import cast
 
-from msgspec.structs import replace
-
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements, Target, UnitTest
 from sqlxflow.facts.repeats import TRANSACTIONS, History, temporary
@@ -30,8 +28,12 @@ def load_script(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> tup
         kind="table", columns=columns, partitioning=read_partitioning(action.partition_by)
     )
     aimed = _aimed(action, test)
-    manifest = replace(
-        manifest, action_settings={aimed.name: manifest.settings_for(action)}, project_config={}
+    manifest = Manifest(
+        project=manifest.project,
+        location=manifest.location,
+        sources=manifest.sources,
+        actions={aimed.name: aimed},
+        action_settings={aimed.name: manifest.settings_for(action)},
     )
     stand_ins = StandIns(warehouse, {_STORED: table}, lambda sql: sql.replace(_STORED.sql, stored))
     script = prepare.prepare(

@@ -1,12 +1,12 @@
 """A warehouse that describes tables which are not there yet, for `prepare` to write scripts by."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.metadata import Access, Column, Hidden, Reading, Table
-from sqlxflow.ports import JobOptions, Warehouse
+from sqlxflow.ports import JobOptions, Lookup, Version, Warehouse
 
 
 class StandIns:
@@ -27,6 +27,11 @@ class StandIns:
         if target in self._tables:
             return Access()
         return self._warehouse.access(target, with_grants=with_grants)
+
+    def versions(self, lookups: Sequence[Lookup]) -> list[Version | None]:
+        stored = (each for each in lookups if each.target not in self._tables)
+        found = iter(self._warehouse.versions(list(stored)))
+        return [None if each.target in self._tables else next(found) for each in lookups]
 
     def hidden_input(self, reading: Reading) -> Callable[[], list[Hidden]]:
         return self._warehouse.hidden_input(replace(reading, query=self._rewrite(reading.query)))
