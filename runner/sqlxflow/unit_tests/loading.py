@@ -4,8 +4,10 @@ from typing import cast
 
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements, Target, UnitTest
+from sqlxflow.facts.edits import Edit, edited
 from sqlxflow.facts.repeats import TRANSACTIONS, History, temporary
 from sqlxflow.facts.statements import DML, Statement, Unrunnable
+from sqlxflow.facts.tokens import tokenize
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse
 from sqlxflow.script import prepare
@@ -27,12 +29,15 @@ def load_script(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> tup
     table = Table(
         kind="table", columns=columns, partitioning=read_partitioning(action.partition_by)
     )
-    aimed = _aimed(action, test)
+    aimed = _aimed(action, test.inputs)
+    # Facts take rows that are written out for constants, so for them each input is a table.
+    names = {name: f"sqlxflow_input_{n}" for n, name in enumerate(test.inputs)}
+    rows = {names[name]: sql for name, sql in test.inputs.items()}
     manifest = Manifest(
         project=manifest.project,
         location=manifest.location,
         sources=manifest.sources,
-        actions={aimed.name: aimed},
+        actions={aimed.name: _aimed(action, names)},
         action_settings={aimed.name: manifest.settings_for(action)},
     )
     stand_ins = StandIns(warehouse, {_STORED: table}, lambda sql: sql.replace(_STORED.sql, stored))
@@ -45,16 +50,16 @@ def load_script(test: UnitTest, manifest: Manifest, warehouse: Warehouse) -> tup
         )
         raise Unrunnable(Diagnostic(text, test.file, test.line))
     create = [f"CREATE TEMP TABLE {_STORED.sql} AS", f"{given.text};"]
-    load = ("BEGIN", Sql(script.text, script.lines), "END;")
+    # A guard may quote a part of the query.
+    quoted = (each for each in tokenize(script.text) if each.text in rows)
+    edits = (Edit(each.start, each.end, rows[each.text]) for each in quoted)
+    load = ("BEGIN", edited(Sql(script.text, script.lines), edits), "END;")
     return joined([*create, *load, f"SELECT * FROM {_STORED.sql}"], action.line), script
 
 
-def _aimed(action: Action, test: UnitTest) -> Action:
+def _aimed(action: Action, inputs: dict[str, str]) -> Action:
     """Keep what decides the rows, and nothing that describes or guards the real table."""
-    branch, tables = (
-        action.incremental or action.statements,
-        test.inputs | {action.name: _STORED.sql},
-    )
+    branch, tables = action.incremental or action.statements, inputs | {action.name: _STORED.sql}
     before = split_with(tables, branch.pre_operations, action.file)
     after = split_with(tables, branch.post_operations, action.file)
     kept = _operations([*before, *after], action)
