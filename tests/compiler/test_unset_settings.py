@@ -96,6 +96,7 @@ def test_what_is_optional_or_meant_is_no_slip(build):
         configured(f'schema: {VARS}.dataset || "d", database: {VARS}.project ?? null'),
         configured(f"schema: {VARS}.no, uniqueKey: {VARS}.keyed ? ['id'] : undefined"),
         configured(tagged(f"{VARS}.pii ? [{VARS}.pii] : []")),
+        configured(tagged(f"{VARS}.pii && [{VARS}.pii]")),
         configured(f"description: tags.about, disabled: {VARS}.off, clusterBy: tags.cluster"),
         configured('columns: { id: make.column("The key."), email: make.column("", tags.email) }'),
         'make.table(NAME, { owner: "me" })',

@@ -28,8 +28,8 @@ def refuse_plain_writes(manifest: Manifest, names: Collection[str], outcome: str
     if found := list(dict.fromkeys(_objections(manifest, names))):
         raise SqlxflowError(
             f"A run under a suffix or a prefix must not change production's tables, so {outcome}.\n"
-            f"{listed(found)}Name the table with ${{ref(...)}}, ${{resolve(...)}} or ${{self()}}, "
-            "or leave the action out with --exclude."
+            f"{listed(found)}Name each table and procedure with ${{ref(...)}}, ${{resolve(...)}} or "
+            "${self()}, or leave the action out with --exclude."
         )
 
 

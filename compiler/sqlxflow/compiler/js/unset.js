@@ -84,9 +84,9 @@ function watchMisses(session, includes) {
 function missed(session, { file, line }, holder, word, pathOf) {
   const { text } = session.modules.source(file);
   const code = text.split("\n", line).at(-1);
-  // The default in `const { day = 1 } = vars` would not replace null.
-  const hasDefault = new RegExp(String.raw`(?:^|[{,])\s*${word}\s*=(?!=)`).test(code);
-  const path = !hasDefault && pathOf(code, text);
+  // Both `const { day = 1 } = vars` and `vars.day && [...]` expect it to be missing.
+  const expected = String.raw`(?:^|[{,])\s*${word}\s*=(?!=)|\b${word}["'\]]*\s*&&`;
+  const path = !new RegExp(expected).test(code) && pathOf(code, text);
   if (!path) return undefined;
   const passedAs = new RegExp(String.raw`(\w+)\s*[:=]\s*[\w.]*\.${word}\b`).exec(code)?.[1] ?? word;
   misses.push({ path, word, known: Object.keys(holder), code, passedAs, entry: session.entry });
