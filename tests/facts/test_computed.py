@@ -1,5 +1,7 @@
 """A run under a suffix is kept from production's tables inside procedures and dynamic SQL too."""
 
+import json
+
 import pytest
 
 from sqlxflow.compiler.errors import SqlxflowError
@@ -66,6 +68,17 @@ def test_only_what_reaches_production_is_refused(project):
         refuse_plain_writes(manifest, wrong[10:], "nothing was run")
     said = f"{refusal.value} {another.value}"
     assert [sql for name, sql in zip(wrong, WRONG, strict=True) if f"{name} " not in said] == []
+
+
+def test_an_environment_with_a_suffix_may_call_what_it_defines_by_a_plain_name(project):
+    load = "CREATE OR REPLACE PROCEDURE ops.load() BEGIN INSERT ${ref('events')} VALUES (1); END"
+    project.write({"definitions/events.sqlx": AROUND["events"]})
+    project.write({"definitions/load.sqlx": f"{load}; CALL ops.load()"})
+    project.write({"sqlxflow.yaml": "environments: { live: { schema_suffix: live } }"})
+    project.cli("run", "--env", "live")
+    project.cli("run", "--env", "live", "--table-prefix", "pr", fails=True)
+    counted = project.cli("query", "--env", "live", "SELECT COUNT(*) FROM d_live.events", "--json")
+    assert [list(row.values()) for row in json.loads(counted.stdout)] == [[2]]
 
 
 @pytest.mark.parametrize(

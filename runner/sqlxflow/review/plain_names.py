@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from fnmatch import filter as matching
 from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -28,8 +29,8 @@ def refuse_plain_writes(manifest: Manifest, names: Collection[str], outcome: str
     if found := list(dict.fromkeys(_objections(manifest, names))):
         raise SqlxflowError(
             f"A run under a suffix or a prefix must not change production's tables, so {outcome}.\n"
-            f"{listed(found)}Name each table and procedure with ${{ref(...)}}, ${{resolve(...)}} or "
-            "${self()}, or leave the action out with --exclude."
+            f"{listed(found)}Name each table and procedure with ${{ref(...)}}, ${{resolve(...)}} "
+            "or ${self()}, or leave the action out with --exclude."
         )
 
 
@@ -77,10 +78,12 @@ class _Namings:
     def _called(self, path: tuple[str, ...]) -> list[Procedure]:
         """Under a name that is not this run's own, production's version may be the stored one."""
         name = _key(self._manifest, target_of(path, "")) if len(path) > 1 else ""
-        namings = [self._manifest] if name in self._own else [self._manifest, *self._others]
-        return [
-            found for each in namings for found in facts_of(each).kept(_procedures).get(name, ())
-        ]
+        found = facts_of(self._manifest).kept(_procedures).get(name, [])
+        # With no flag this may be production itself, whose own version counts.
+        if name in self._own or (found and not renames(self._manifest.overrides)):
+            return found
+        others = (facts_of(other).kept(_procedures).get(name, []) for other in self._others)
+        return list(chain(found, *others))
 
     @cached_property
     def _others(self) -> list[Manifest]:
