@@ -36,6 +36,9 @@ def has_no_rows(statements: Statements) -> bool:
 
 def table_of(facts: Facts, action: Action) -> str:
     target = action.target
+    # A unit test loads a temporary table, which is in no dataset.
+    if not target.schema:
+        return target.name.lower()
     return f"{target.database or facts.manifest.project}.{target.schema}.{target.name}".lower()
 
 
