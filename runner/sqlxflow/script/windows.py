@@ -9,8 +9,6 @@ from contextlib import ExitStack
 from textwrap import shorten
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
@@ -60,11 +58,8 @@ class Windows:
         # What the rows to delete must meet.
         self.inside: list[str] = []
         self._losses: list[Loss] = []
-        manifest, name = draft.manifest, draft.action.name
-        if name not in manifest.actions:
-            # A unit test's load stands alone.
-            manifest = replace(manifest, actions={name: draft.action})
-        for cut in cuts_of(facts_of(manifest), name, self._types, partitioning, self._now):
+        facts, name = facts_of(draft.manifest), draft.action.name
+        for cut in cuts_of(facts, name, self._types, partitioning, self._now):
             if isinstance(cut, Edge):
                 self._losses += self._at_edge(cut)
             elif isinstance(cut, Doubt):

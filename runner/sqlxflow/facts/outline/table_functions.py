@@ -31,10 +31,6 @@ class _Opened(Flow):
         # A unit test loads a temporary table, and has such queries in place of its inputs.
         return rows if self.action.target.schema else _as_table(rows)
 
-    def full_name(self, written: str) -> str:
-        is_temporary = not self.action.target.schema and written == self.action.target.name
-        return self.own_table if is_temporary else super().full_name(written)
-
     def table_function(self, name: str, items: Items, scope: Scope) -> Relation:
         called, arguments = super().table_function(name, items, scope), split(items, ",")
         if name.startswith(("ml.", "ai.")):

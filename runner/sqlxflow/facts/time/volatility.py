@@ -10,7 +10,6 @@ from sqlxflow.facts.outline.terms import CHANCE, CLOCKS
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
-from sqlxflow.facts.time.readings import readings
 from sqlxflow.facts.tokens import tokenize
 
 _CHANCE = CHANCE | {"KEYS.NEW_KEYSET", "KEYS.NEW_WRAPPED_KEYSET", "AEAD.ENCRYPT"}
@@ -53,7 +52,12 @@ def volatility_of(sql: str) -> Volatility:
 def _volatility(facts: Facts, name: str) -> Volatility:
     action = facts.manifest.actions[name]
     found = _of_texts({*texts_of(action, True), *texts_of(action, False)})
-    rules = {r.rule for first in (False, True) if found.zones for r in readings(facts, name, first)}
+    if not found.zones:
+        return found
+    # It brings in the whole outline, which the functions load only when they need it.
+    from sqlxflow.facts.time.readings import readings
+
+    rules = {r.rule for first in (False, True) for r in readings(facts, name, first)}
     # With a pinned date and a real one, neither alone says when the result changes.
     mixed = "pinned" in rules and len(rules) > 1
     return found._replace(pinned=rules == {"pinned"}, time=found.time or mixed)
