@@ -11,6 +11,7 @@ VARS = "dataform.projectConfig.vars"
 AROUND = {
     "./workflow_settings.yaml": "defaultProject: p\ndefaultDataset: d\nvars: {runDate: x, no: ''}",
     "includes/tags.js": f'module.exports = {{ email: "{TAG}", key: ["id"], pii: {VARS}.pii }};',
+    "includes/docs.js": "exports.user = { email: { bigqueryPolicyTags: tags.email } };",
     "includes/make.js": """
         exports.column = (description, tag) => ({ description, bigqueryPolicyTags: tag });
         exports.table = (name, spec) => publish(name, {
@@ -64,6 +65,8 @@ SLIPS = {
     configured(f"bigquery: {{ partitionBy: `DATE(${{{VARS}.day}})` }}"): '"undefined"',
     configured(f"additionalOptions: {{ kms_key_name: {VARS}.kms }}"): "for kms_key_name",
     configured("assertions: { nonNull: tags.required }"): "so nonNull would",
+    configured("columns: { ...docs.customer }"): "docs.customer is undefined",
+    configured("...make.tabel"): 'Did you mean "table"?',
     "config { type: tags.kind } SELECT 1": "so type would",
     f'const v = {VARS}; publish(NAME).schema(v.mart).query("SELECT 1")': "vars.mart",
     f"const {{ raw }} = {VARS}; declare({{ name: NAME, schema: raw }})": "vars.raw",
@@ -97,6 +100,7 @@ def test_what_is_optional_or_meant_is_no_slip(build):
         configured(f"schema: {VARS}.no, uniqueKey: {VARS}.keyed ? ['id'] : undefined"),
         configured(tagged(f"{VARS}.pii ? [{VARS}.pii] : []")),
         configured(tagged(f"{VARS}.pii && [{VARS}.pii]")),
+        configured("...make.overrides, columns: { ...docs.user }"),
         configured(f"description: tags.about, disabled: {VARS}.off, clusterBy: tags.cluster"),
         configured('columns: { id: make.column("The key."), email: make.column("", tags.email) }'),
         'make.table(NAME, { owner: "me" })',

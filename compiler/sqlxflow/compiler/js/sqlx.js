@@ -6,7 +6,7 @@ const { Rejection } = require("./problems");
 const { LexError } = require("./scanner");
 const { slip, uncalled } = require("./slips");
 const { nameOfFile } = require("./source");
-const { unset } = require("./unset");
+const { emptySpreads, unset } = require("./unset");
 
 const IN_SCOPE = ["self", "ref", "resolve", "name", "when", "incremental", "schema", "database"];
 const OPENS_STRING = /[\s(,=<>]["']$/;
@@ -140,7 +140,9 @@ function runSqlx(session, source, call) {
       throw new Rejection(message, placeOf(block.separators[0]));
     };
   };
-  const problems = [];
+  const problems = file.configs.flatMap(({ start, end }) =>
+    emptySpreads(source.text.slice(start, end)).map((each) => ({ ...each, ...placeOf(start) }))
+  );
   const last = (name, found = file.blocks.filter((block) => block.name === name)) => {
     for (const { start } of found.slice(0, -1)) {
       const message = `This ${name} block would be lost, because a later one replaces it.`;

@@ -14,6 +14,7 @@ const NEEDED = `type name schema database tags dependencies bigquery partitionBy
   additionalOptions iceberg`.split(/\s+/);
 // With one of these, every object would pass for a property's descriptor.
 const OF_DESCRIPTORS = ["get", "set", "value", "writable", "enumerable", "configurable"];
+const SPREAD = /\.\.\.(\w+(?:\.\w+)*)\.(\w+)\s*[,}]/g;
 const UNPACKED = /\{([^{}]*)\}\s*=\s*([\w$]+)/g;
 
 // In the second evaluation: the words of the project's files, and each faulty read.
@@ -32,6 +33,21 @@ function unset(session, key, value, part = "") {
     `${path} is undefined, so ${key}${part && ` for ${part}`} would be left out. ` +
     'Give it a value, or add "?? null" if it is optional.';
   return [{ message, doubt, word, known, near: word, lacks_value: true }];
+}
+
+/** `...docs.emial` in a config block adds no key at all, so it is looked for in the text. */
+function emptySpreads(config) {
+  if (!config.includes("...")) return [];
+  const code = config.replace(/\/\*[^]*?\*\/|\/\/.*/g, "");
+  return Array.from(code.matchAll(SPREAD)).flatMap(([, from, word]) => {
+    const holder = Object(from.split(".").reduce((object, name) => object?.[name], globalThis));
+    const known = word in holder ? [] : Object.keys(holder);
+    const isFaulty =
+      known.length &&
+      (/bigqueryPolicyTags/.test(JSON.stringify(holder)) || host.ask({ word, known }));
+    const message = `${from}.${word} is undefined, so its settings would be left out.`;
+    return isFaulty ? { message, word, known, near: word, lacks_value: true } : [];
+  });
 }
 
 /** Null does not say where it came from. An include may have read it, and passed it on by name. */
@@ -121,4 +137,4 @@ function isConstant(name, text, includes) {
   return from === "require" || includes.includes(from);
 }
 
-module.exports = { unset, watchMisses, watchedVars };
+module.exports = { emptySpreads, unset, watchMisses, watchedVars };
