@@ -164,3 +164,13 @@ def test_a_window_that_fails_its_assertion_is_offered_no_ordinary_load(project):
     project.cli("backfill", *days, "--actions", "t", "--with-assertions", fails=True)
     advice = project.cli("status", "last").stdout
     assert "sqlxflow retry" in advice and "sqlxflow run" not in advice
+
+
+def test_a_window_that_another_run_finished_is_not_loaded_again(dated):
+    dated.write({"definitions/log.sqlx": log_of_windows(fails_on="2026-03-01")})
+    dated.cli(*BACKFILL, fails=True)
+    dated.write({"definitions/log.sqlx": log_of_windows() + ' FROM ${ref("one")}'})
+    dated.write({"definitions/one.sqlx": 'config { type: "table" } SELECT 1 AS n'})
+    assert "a new run takes over" in dated.cli("retry", "last", "--replan").stdout
+    dated.cli(*BACKFILL, "--actions", "log", "--force")
+    assert logged(dated) == WINDOWS

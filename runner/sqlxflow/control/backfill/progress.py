@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.control.backfill.passes import Pass, Plan
 from sqlxflow.control.backfill.windows import Slice
+from sqlxflow.control.replanning import successor
 from sqlxflow.facts.digests import code_of
 from sqlxflow.messages import digest
 from sqlxflow.ports import Lookup
@@ -52,9 +53,11 @@ class Checkpoints:
             return Standing(done * holds, done + 1, is_outdated=bool(done) and not holds)
         # What such a table has appended cannot be taken back, whatever has changed since.
         if graph := self._state.find_graph(saved.run):
+            # `retry --replan` may have finished the window in a run of its own.
+            graph = successor(self._state, graph)
             outcome = self._state.log(graph).outcome
             if not outcome or outcome.status != "succeeded":
-                return Standing(done, done + 1, saved.run)
+                return Standing(done, done + 1, graph.run.id)
         done += bool(graph or (saved.run and self._state.removal.was_removed(saved.run)))
         return Standing(done, done + 1)
 
