@@ -60,18 +60,19 @@ def elapsed(view: RunView) -> str:
 
 
 def summarize(backend: Backend, screen: Screen, view: RunView, with_remedies: bool = True) -> None:
-    advice = Advice() if view.status == "succeeded" else advise(backend, view)
+    advice = None if view.status == "succeeded" else advise(backend, view)
     _notices(screen, view)
-    if failed := [action for action in view.actions if action.status == "failed"]:
-        _failures(backend, screen, view, failed, advice)
+    if advice:
+        _failures(backend, screen, view, advice)
     if view.error:
         screen.say(f"\nThe run could not start: {backend.aimed(view.error)}")
     state = backend.status_of(view)
     screen.say(f"\nRun {view.run} {state}: {_totals(view, state)}.", state)
     if saved := savings(*view.saved):
         screen.say(saved)
-    for line in advice.lines() if with_remedies else advice.cautions:
-        screen.say(line)
+    if advice:
+        for line in advice.lines() if with_remedies else advice.cautions:
+            screen.say(line)
 
 
 def _totals(view: RunView, state: str) -> str:
@@ -101,9 +102,8 @@ def _notices(screen: Screen, view: RunView) -> None:
         screen.say(f"note: --json shows {len(notices) - MOST_NOTICES_SHOWN} more.")
 
 
-def _failures(
-    backend: Backend, screen: Screen, view: RunView, failed: list[ActionView], advice: Advice
-) -> None:
+def _failures(backend: Backend, screen: Screen, view: RunView, advice: Advice) -> None:
+    failed = [action for action in view.actions if action.status == "failed"]
     missing = missing_sources(backend, view)
     shown = [action for action in failed if action.name not in missing.explained]
     skipped = [action for action in view.actions if action.status == "skipped"]

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, time, timedelta
 
 from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.facts.time.dates import WEEKDAYS
+from sqlxflow.facts.time.dates import WEEKDAYS, Interval, floor, shifted
 
 MOST_WINDOWS = 10_000
 DAY = timedelta(1)
-_MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 # Leaves room to widen a range to whole years.
 _YEARS = range(3, 9998)
 
@@ -49,7 +48,8 @@ class BackfillRequest:
             yield day
             if self.months:
                 months = min(self.months, 12 * (last.year - day.year) + 13 - day.month)
-                day = _months_on(day, months) if day.year < date.max.year else date.max
+                later = Interval(months, "MONTH")
+                day = shifted(day.replace(day=1), later) if day.year < date.max.year else date.max
             else:
                 day += DAY * min(self.days or 1, (last - day).days + (last < date.max))
             if day > last or (day := period_end(day - DAY, period) + DAY) > last:
@@ -63,21 +63,14 @@ def too_many(flag: str = "") -> SqlxflowError:
 
 
 def period_start(day: date, period: str) -> date:
-    """`period` is as `Dating.period` gives it."""
-    if period in WEEKDAYS:
-        return day - DAY * ((day.weekday() - WEEKDAYS.index(period)) % 7)
-    if months := _MONTHS.get(period):
-        return date(day.year, day.month - (day.month - 1) % months, 1)
-    return day
+    """`period` is as `Output.period` gives it."""
+    return floor(datetime.combine(day, time()), _unit(period)).date()
 
 
 def period_end(day: date, period: str) -> date:
-    first = period_start(day, period)
-    if months := _MONTHS.get(period):
-        return _months_on(first, months) - DAY
-    return first + 6 * DAY * (period in WEEKDAYS)
+    following: date = shifted(period_start(day, period), Interval(1, _unit(period)))
+    return following - DAY
 
 
-def _months_on(day: date, months: int) -> date:
-    index = day.year * 12 + day.month - 1 + months
-    return date(index // 12, index % 12 + 1, 1)
+def _unit(period: str) -> str:
+    return f"WEEK {period}" if period in WEEKDAYS else period or "DAY"
