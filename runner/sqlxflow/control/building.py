@@ -1,7 +1,6 @@
 """From a request's options to the compiled project."""
 
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 
@@ -101,6 +100,8 @@ def shown_actions(manifest: Manifest, shown: Shown) -> list[str]:
 @contextmanager
 def loading(*modules: str) -> Iterator[None]:
     """V8 compiles in another process, which leaves this one time to import what comes next."""
+    from concurrent.futures import ThreadPoolExecutor
+
     from sqlxflow.compiler import engine
 
     with ThreadPoolExecutor(1) as thread:
