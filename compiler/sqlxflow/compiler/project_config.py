@@ -102,9 +102,6 @@ def _as_written(sources: Sources) -> tuple[ProjectConfig, list[Diagnostic]]:
         with suppress(ProjectError):
             YamlFile(sources, legacy)  # Read, so that compiling again warns again.
         warnings.append(_warning(f"This file is ignored, because {CURRENT} replaces it.", LEGACY))
-    if values.get("include_tests_in_compiled_graph"):
-        message = "includeTestsInCompiledGraph has no effect: a run does not wait for unit tests."
-        warnings.append(_warning(f"{message} Run `sqlxflow test` before it.", path))
     if found.get("lineage"):
         message = "lineage has no effect: sqlxflow sends no events to Knowledge Catalog."
         warnings.append(_warning(message, path))

@@ -83,10 +83,14 @@ def release(
 ) -> Published:
     """Compare the code with the tables as they stand, and make it the release."""
     from sqlxflow.control import older_code
+    from sqlxflow.control.clearance import require_passing_tests
     from sqlxflow.control.columns import check_before_publishing
 
     backend.manifest, manifests = manifest, backend.state.manifests
     check_before_publishing(backend, manifest, insist=not allow_errors)
+    if not allow_errors:
+        outcome = "nothing was published. --allow-errors passes over them."
+        require_passing_tests(backend, manifest, manifest.actions, outcome)
     backend.take_over()
     name = stored_as or manifests.upload(manifest)
     previous = manifests.point_to(name)

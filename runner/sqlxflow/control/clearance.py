@@ -21,10 +21,31 @@ def approve_build(backend: Backend, manifest: Manifest, names: Collection[str]) 
         refuse_plain_writes(manifest, names, "nothing was run")
     if place.on == "bigquery" and not (isinstance(place, Workplace) and place.bypass_runner):
         _refuse_runners_tables(backend, manifest, names)
+    # A runner's release was tested when it was published, and a review builds only copies.
+    if place.on != "cloud" and not manifest.deferred:
+        require_passing_tests(backend, manifest, names, "nothing was run.")
     # For an environment with a runner, `open_backend` has already said where this acts.
     if not (backend.has_announced or environment_of(place).cloud):
         backend.listener.note(f"Building {_where(backend, manifest)}.")
     backend.has_announced = True
+
+
+def require_passing_tests(
+    backend: Backend, manifest: Manifest, names: Collection[str], outcome: str
+) -> None:
+    """With includeTestsInCompiledGraph, an action waits for its unit tests."""
+    if not manifest.project_config.get("includeTestsInCompiledGraph"):
+        return
+    from sqlxflow.unit_tests import run_unit_test
+
+    built = {name for name in names if not manifest.actions[name].disabled}
+    # A test that is too broken to name its action may be for any.
+    due = (test for test in manifest.tests if test.action in built or not test.action)
+    if failed := [t.name for t in due if not run_unit_test(t, manifest, backend.warehouse).passed]:
+        raise SqlxflowError(
+            "includeTestsInCompiledGraph makes tables wait for their unit tests. "
+            f"{some_of(failed)} failed, so {outcome} `{backend.place.command('test')}` shows why."
+        )
 
 
 def _where(backend: Backend, manifest: Manifest) -> str:
