@@ -69,10 +69,10 @@ def _stored_claim(state: State, attempt: Attempt, seen: Seen) -> Claim | Result 
     ]
     if lock and not locks.is_held_by(lock, attempt):
         reads.append(partial(state.result_at, lock.result_key))
-    found: Claim | Result | None
-    found, has_closed, *_ = state.together(*reads)
+    answers = state.together(*reads)
+    found: Claim | Result | None = answers[0]
     # A run stays in the order for a while after it has closed, and in an instance's memory.
-    if has_closed and not seen.log.entries:
+    if answers[1] and not seen.log.entries:
         admission.reject_if_deleted(state, attempt.graph)
     return found
 
