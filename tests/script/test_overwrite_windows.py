@@ -308,3 +308,32 @@ def test_a_query_that_brings_the_stored_rows_back_is_left_alone(bench):
 def test_without_the_checks_a_partition_is_replaced_by_what_the_window_has(bench):
     load(bench, DAYS, ALL, f"WHERE seen > {MARK}", check_merges=False).run()
     assert bench.rows("id") == [(1,), (4,)]
+
+
+def two_arms(bench, first, second, table="d.y"):
+    bench.sql("CREATE TABLE d.y AS SELECT 9 AS id, TIMESTAMP '2026-03-01 09:00:00' AS seen")
+    whole = f"SELECT * FROM d.x UNION ALL SELECT * FROM {table}"
+    later = f"SELECT * FROM d.x {first} UNION ALL SELECT * FROM {table} {second}"
+    return load(bench, DAYS, (whole, later), "")
+
+
+SINCE = f"WHERE DATE(seen) >= DATE({MARK})"
+
+
+@pytest.mark.parametrize("table", ["d.y", "d.x"])
+@pytest.mark.parametrize("first", [f"{SINCE} - 3", ""])
+def test_an_arm_with_a_shorter_window_loses_no_row(bench, first, table):
+    before = two_arms(bench, first, SINCE, table).rows("id")
+    assert isinstance(bench.attempt()[1].cause, PartitionCut), bench.script().text
+    assert bench.rows("id") == before
+
+
+def test_arms_with_one_window_need_no_guard(bench):
+    assert "ERROR" not in two_arms(bench, SINCE, SINCE).run().text
+    assert bench.rows("id") == [(1,), (2,), (3,), (4,), (9,)]
+
+
+def test_an_arm_whose_old_rows_have_left_its_source_may_be_shorter(bench):
+    two_arms(bench, f"{SINCE} - 3", SINCE).sql("DELETE d.y WHERE TRUE")
+    bench.run()
+    assert bench.rows("id") == [(1,), (2,), (3,), (4,)]

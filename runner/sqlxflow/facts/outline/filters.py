@@ -12,8 +12,9 @@ class Test(NamedTuple):
     place: Place | None = None
     # Where rows meet after they have passed it.
     groupings: tuple[Grouping, ...] = ()
-    # It cuts only one arm of a UNION, or only the other side of an outer join.
-    in_arm: bool = False
+    # Each UNION of which it cuts only one arm, with that arm.
+    arms: tuple[tuple[Term, Term], ...] = ()
+    # It cuts only the other side of an outer join.
     beside: bool = False
     # It cuts only this list of days or keys, which the rows are joined to.
     picks: Relation | None = None
@@ -41,12 +42,10 @@ def tests_of(rows: Relation) -> Iterator[Test]:
         if term.op not in ("AND", "union", "beside") or is_range:
             yield test
             continue
-        test = test._replace(
-            in_arm=test.in_arm or term.op == "union",
-            beside=test.beside or term.op == "beside",
-            picks=test.picks or term.relation,
-        )
-        queue += (test._replace(term=arg) for arg in term.args)
+        beside, picks = test.beside or term.op == "beside", test.picks or term.relation
+        for arg in term.args:
+            arms = (*test.arms, (term, arg)) if term.op == "union" else test.arms
+            queue.append(test._replace(term=arg, arms=arms, beside=beside, picks=picks))
 
 
 def links_of(tests: Iterable[Test]) -> list[tuple[Term, Term]]:

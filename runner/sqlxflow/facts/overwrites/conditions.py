@@ -202,6 +202,7 @@ def _parameter_tables(
     columns = (column for _, value in query.stored for column in value.row)
     used = {source for one, _ in links for source in one.row_sources}
     used.update(*(column.sources for column in columns if len(column.sources) == 1))
+    used.update(source for source, _ in query.rows.rest)
     # A column with no table's name before it is taken for the first table's.
     dating = (s for name, value in query.stored if name == partition for s in value.row_sources)
     first = min(named_at.keys() & dating, key=named_at.__getitem__, default=None)

@@ -4,6 +4,7 @@
 day. `WHERE DATE(seen_at) >= ...` is not, and neither is `WHERE NOT is_bot`, which does not move.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -81,6 +82,7 @@ def _cuts(
         return [Window(new_rows.text, [])]
     finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
     found = [cut for each in conditions for cut in finder.cuts(each)]
+    found += finder.uneven_arms(conditions)
     # One that only takes values from them may be adding the window's totals to theirs.
     if any(each.uses_stored_rows for each in reading):
         return [cut for cut in found if isinstance(cut, Window) and cut.separates]
@@ -130,6 +132,24 @@ class _Finder:
             yield from self._on_partition(condition, partition)
         elif condition.columns and not condition.beside:
             yield from self._on_other_column(condition)
+
+    def uneven_arms(self, conditions: list[Condition]) -> Iterator[Doubt]:
+        """One arm of a UNION may take whole days, but fewer than another has the load replace."""
+        windows: defaultdict[Term, set[tuple[Piece, ...]]] = defaultdict(set)
+        bounded = [
+            each
+            for each in conditions
+            if each.test.arms and not each.beside and each.partition and each.moves(each.term)
+            if self._is_whole(each, each.partition)
+        ]
+        for each in bounded:
+            writer = each.writer(self._moment, lambda term: "day" * (term.op == "column"))
+            for _, arm in each.test.arms:
+                windows[arm].add(tuple(writer.write(each.term)))
+        for each in bounded:
+            pairs = ((arm, other) for union, arm in each.test.arms for other in union.args)
+            if any(windows[arm] != windows[other] for arm, other in pairs):
+                yield self._doubt(each, each.term)
 
     def _on_partition(self, condition: Condition, partition: Term) -> Iterator[Cut]:
         is_whole = self._is_whole(condition, partition)
@@ -211,7 +231,7 @@ class _Finder:
             return None
         keeps_apart = all(any(map(t.is_same, g.keys)) for g in test.groupings for t in used)
         upstream = condition.query.upstream
-        separates = keeps_apart and writer.is_steady and not (test.in_arm or upstream)
+        separates = keeps_apart and writer.is_steady and not (test.arms or upstream)
         return Window(condition.text, pieces, separates, upstream or writer.has_parameter)
 
     def _edge(self, condition: Condition, partition: Term, bound: Bound) -> Edge | None:

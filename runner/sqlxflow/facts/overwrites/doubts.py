@@ -38,8 +38,9 @@ class Doubt(NamedTuple):
 def left_out(condition: Condition, test: Term, moment: datetime | None) -> LeftOut | None:
     flow, sources = condition.query.values.flow, condition.sources
     for partition in condition.partitions:
-        # An unqualified column may be any joined table's.
-        both = sources | partition.row_sources
+        # An unqualified column may be any joined table's. One of a UNION is each arm's own.
+        is_arms = condition.test.arms and all(c.sources & sources for c in partition.row)
+        both = sources if is_arms else sources | partition.row_sources
         place = flow.named_at.get(next(iter(both))) if len(both) == 1 else None
         writer = condition.writer(moment, lambda term: term.text * (term.op == "column"))
         written = writer.write(test), writer.write(partition)
