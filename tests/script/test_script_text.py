@@ -133,3 +133,11 @@ def test_making_a_view_reads_nothing(bench, answer):
 def test_no_sql_parser_is_loaded_to_write_a_script():
     code = "import sys, sqlxflow.script.prepare; sys.exit('sqlglot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_plan_gives_one_line_to_a_gate_that_it_adds(project):
+    checked = 'config { type: "table", assertions: { nonNull: ["n"] } } SELECT 1 AS n'
+    gated = 'config { type: "table", dependOnDependencyAssertions: true } FROM ${ref("a")}'
+    project.write({"definitions/a.sqlx": checked, "definitions/b.sqlx": gated})
+    plan = project.cli("plan", "--actions", "b").stdout
+    assert "-- gate, runs first: " in plan and plan.count("CREATE OR REPLACE") == 1
