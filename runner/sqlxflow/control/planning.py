@@ -19,7 +19,7 @@ from sqlxflow.ports import PermanentError
 from sqlxflow.review.plain_names import refuse_plain_writes
 from sqlxflow.scheduler.actions.turn import error_of
 from sqlxflow.scheduler.ordering import gates
-from sqlxflow.scheduler.skipping.code import is_on
+from sqlxflow.scheduler.skipping import is_on
 from sqlxflow.scheduler.skipping.forecast import Forecast
 from sqlxflow.scheduler.skipping.verdicts import Occasion, shown
 from sqlxflow.script import prepare

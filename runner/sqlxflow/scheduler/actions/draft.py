@@ -13,7 +13,7 @@ from sqlxflow.scheduler.actions import probe
 from sqlxflow.scheduler.actions.stale_reads import stale_reads
 from sqlxflow.scheduler.actions.turn import Turn, cause_of
 from sqlxflow.scheduler.gaps import guard
-from sqlxflow.scheduler.skipping import attempts
+from sqlxflow.scheduler.skipping import is_on
 from sqlxflow.script import prepare
 from sqlxflow.script.clock import at_moment
 from sqlxflow.script.script import Script
@@ -62,9 +62,13 @@ def _claim(turn: Turn, settings: ActionSettings, continuation: int) -> Claim | R
         priority=settings.priority,
         max_bytes_billed=settings.max_bytes_billed,
     )
-    verdict = attempts.examine(turn)
-    if verdict.proof and not verdict.reason:
-        return attempts.skipped(turn, verdict.proof, _warnings(turn, options))
+    proof = None
+    if is_on(manifest, action.name, turn.run.workflow, turn.run.skip_unchanged):
+        from sqlxflow.scheduler.skipping import attempts
+
+        verdict = attempts.examine(turn)
+        if (proof := verdict.proof) and not verdict.reason:
+            return attempts.skipped(turn, proof, _warnings(turn, options))
     waited = continuation * context.wait_seconds
     warehouse = probe.Probing(context, turn.job(probe.SUFFIX), options, waited)
     pinned = at_moment(manifest, action.name, turn.run.time)
@@ -80,7 +84,7 @@ def _claim(turn: Turn, settings: ActionSettings, continuation: int) -> Claim | R
     notices = (*_warnings(turn, options), *script.notices)
     claim = _of_script(turn, replace(script, notices=notices), options)
     probed, backoff = probe.may_need(action), _backoff(turn, settings)
-    return replace(claim, probed=probed, backoff=backoff, proof=verdict.proof)
+    return replace(claim, probed=probed, backoff=backoff, proof=proof)
 
 
 def _warnings(turn: Turn, options: JobOptions) -> list[str]:

@@ -6,10 +6,8 @@ from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.messages import Rejected
 from sqlxflow.ports import JobMissing, JobOptions, JobOutcome, PermanentError
 from sqlxflow.scheduler.actions.probe import STOPPED, TOMBSTONE
-from sqlxflow.scheduler.actions.second_loads import loads_twice
 from sqlxflow.scheduler.actions.turn import error_at
 from sqlxflow.scheduler.context import Context
-from sqlxflow.scheduler.skipping.attempts import Witness
 from sqlxflow.script import prepare
 from sqlxflow.state.graph import Attempt
 from sqlxflow.state.records import Claim, Outcome, Result
@@ -46,7 +44,11 @@ class ClaimedJob:
         outcome = outcome or self._stop(until)
         if outcome is None:
             return None
-        witness = Witness(self.warehouse, self.manifest, self.action, self.claim, outcome)
+        witness = None
+        if self.claim.proof:
+            from sqlxflow.scheduler.skipping.attempts import Witness
+
+            witness = Witness(self.warehouse, self.manifest, self.action, self.claim, outcome)
         result = self._result(
             prepare.finalize(self.action, self.claim.script, outcome, self.warehouse)
         )
@@ -54,7 +56,7 @@ class ClaimedJob:
         if (after_job := self.context.after_job) and not result.left_unchanged:
             succeeded = result.status == "succeeded"
             labelling = after_job(self.manifest, self.action, succeeded, self.attempt.run.id)
-        return witness.with_proof(result, labelling)
+        return witness.with_proof(result, labelling) if witness else result
 
     def _cancelled(self) -> bool:
         return self.context.state.log(self.attempt.graph).cancelled
@@ -138,6 +140,9 @@ class ClaimedJob:
         before -= set(branch.query.lines if branch.query else ())
         if committed is not None and set(map(self.claim.script.source_line, committed)) <= before:
             return False
+        # It reads whole queries, which a function that meets no failure need not load.
+        from sqlxflow.scheduler.actions.second_loads import loads_twice
+
         return loads_twice(self.context, self.attempt.run, self.manifest, action)
 
     def _verdict(self, outcome: JobOutcome) -> tuple[Outcome, Cause | None]:

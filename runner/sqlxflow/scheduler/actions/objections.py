@@ -15,7 +15,6 @@ from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.facts.project import facts_of
 from sqlxflow.messages import Rejected
 from sqlxflow.scheduler.actions import locks
-from sqlxflow.scheduler.actions.second_loads import loads_twice
 from sqlxflow.scheduler.actions.turn import Turn
 from sqlxflow.scheduler.ordering import gates
 from sqlxflow.state.graph import RunGraph
@@ -81,6 +80,9 @@ def to_the_inputs(turn: Turn, lock: Lock | None, first_rank: float) -> Cause | N
     newer_run = locks.newer_run(lock, turn.run.id, first_rank)
     if newer_run and name not in turn.log.rebuilt:
         return Overtaken(name, newer_run)
+    # It reads whole queries, which a function that meets no retry need not load.
+    from sqlxflow.scheduler.actions.second_loads import loads_twice
+
     rebuilt = turn.log.rebuilt
     has_loaded = name in rebuilt or (rebuilt and turn.follows_a_write)
     if has_loaded and loads_twice(turn.context, turn.run, turn.manifest, turn.action, rebuilt):

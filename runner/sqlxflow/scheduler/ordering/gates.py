@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator
 from sqlxflow.causes.runs import Gate
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.facts.project import Facts, facts_of
-from sqlxflow.facts.time.volatility import volatility
 from sqlxflow.messages import Rejected
 from sqlxflow.scheduler.actions import locks
 from sqlxflow.scheduler.ordering import admission
@@ -73,6 +72,8 @@ def _verdict_stands(state: State, facts: Facts, gate: str) -> bool:
 
 def _can_change_unseen(facts: Facts, gate: str) -> bool:
     """No lock tells of a change in a source, or of the time that has passed."""
+    from sqlxflow.facts.time.volatility import volatility
+
     actions = facts.manifest.actions
     for name in (gate, *filter(facts.is_view, facts.inputs(gate))):
         if volatility(facts, name):

@@ -18,7 +18,7 @@ from sqlxflow.ports import (
 )
 from sqlxflow.scheduler.actions.turn import Turn
 from sqlxflow.scheduler.skipping.answers import Answers
-from sqlxflow.scheduler.skipping.code import has_one_query, is_on, loads_to_settle
+from sqlxflow.scheduler.skipping.code import has_one_query, loads_to_settle
 from sqlxflow.scheduler.skipping.inputs import look_up
 from sqlxflow.scheduler.skipping.last_results import last_result
 from sqlxflow.scheduler.skipping.verdicts import (
@@ -35,8 +35,6 @@ from sqlxflow.state.records import Claim, Result
 def examine(turn: Turn) -> Verdict:
     """Asked under the table's lock, once earlier runs are done with what the action reads."""
     run, name, context = turn.run, turn.attempt.action, turn.context
-    if not is_on(turn.manifest, name, run.workflow, run.skip_unchanged):
-        return Verdict("skipping is off")
     if name in run.days or name in run.fills:
         return Verdict("it loads days of the past")
     occasion = Occasion(run.time, context.clock.time(), run.service_account, run.full_refresh)
@@ -79,7 +77,7 @@ class Witness:
         self._warehouse, self._manifest, self._action = warehouse, manifest, action
         self._claim, self._outcome = claim, outcome
         # An assertion that only warns has an error here, and must warn again.
-        left = self._version() if claim.proof and not outcome.error else None
+        left = None if outcome.error else self._version()
         # A change after the job's end is somebody else's, and must not pass for the job's work.
         self._left = left if left and left.changed_at <= outcome.ended_at else None
 
