@@ -71,6 +71,19 @@ def test_two_commands_run_a_project_from_metadata_alone(remote, project):
     assert project.rows("SELECT COUNT(n) FROM d.e") == [[0]]
 
 
+def test_a_pull_has_the_key_and_the_billing_project_of_dataforms_file(remote, project, monkeypatch):
+    remote.sql("CREATE TABLE RAW.a AS SELECT 1 AS n")
+    query = f"SELECT * FROM `demo-project.{remote.name}.a`"
+    login = {"projectId": "payer", "credentials": '{"type": "service_account"}'}
+    project.write({"definitions/t.sqlx": f'config {{ type: "table" }} {query}'})
+    project.write({".df-credentials.json": json.dumps(login)})
+    keys = []
+    monkeypatch.setattr("sqlxflow.gcp.access.credentials_from", keys.append)
+    remote.pull("--rows", "1", "--where", "n > 0")
+    assert [job["jobReference"]["projectId"] for job in remote.jobs] == ["payer"]
+    assert keys[0] == {"type": "service_account"} and (remote.data / "a.jsonl").exists()
+
+
 @pytest.mark.parametrize("flags", [(), ("--where", "id > 0 -- all")])
 def test_a_sample_has_its_exact_values(remote, project, flags):
     remote.sql(f"CREATE TABLE RAW.t AS {TYPED}")

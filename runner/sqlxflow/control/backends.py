@@ -35,6 +35,7 @@ from sqlxflow.state.records import DAY
 from sqlxflow.state.repository import State, is_recoverable
 
 if TYPE_CHECKING:
+    from sqlxflow.gcp.warehouse import BigQueryWarehouse
     from sqlxflow.local.warehouse import DuckWarehouse
 
 LOCK_WAIT_SECONDS = 30
@@ -291,7 +292,7 @@ class InProcessBackend(Backend):
         return self._pump
 
 
-def open_bigquery(place: Place, project: str, location: str) -> Warehouse:
+def open_bigquery(place: Place, project: str, location: str) -> "BigQueryWarehouse":
     from sqlxflow.gcp.access import credentials_from
     from sqlxflow.gcp.warehouse import BigQueryWarehouse
 

@@ -4,14 +4,15 @@ which of them a local run lacked."""
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlxflow.compiler.errors import SqlxflowError, suggestion
 from sqlxflow.compiler.manifest import Manifest, Target
-from sqlxflow.control.backends import Backend
+from sqlxflow.control.backends import Backend, open_bigquery
 from sqlxflow.control.building import build, flags_of
 from sqlxflow.control.listener import Listener
-from sqlxflow.control.options import Compiling, Project
+from sqlxflow.control.options import Compiling, Place, Project
 from sqlxflow.control.wording import counted
 from sqlxflow.history.status import RunView
 from sqlxflow.ports import PermanentError
@@ -71,13 +72,14 @@ class ProjectSources:
     """Those that `patterns` name, or with none all."""
 
     def __init__(
-        self, project: Project, compiling: Compiling, patterns: Sequence[str], listener: Listener
+        self, place: Place, compiling: Compiling, patterns: Sequence[str], listener: Listener
     ) -> None:
-        self._manifest = manifest = build(project, compiling)
+        self._place = place
+        self._manifest = manifest = build(place, compiling)
         # The sources of a broken file may be missing from the list.
         listener.diagnose(manifest.errors)
-        self.data = DataFolder(project.data_dir, manifest.project, manifest.actions)
-        self.pull_command = _pull_command(project, manifest)
+        self.data = DataFolder(place.data_dir, manifest.project, manifest.actions)
+        self.pull_command = _pull_command(place, manifest)
         sources = sources_of(manifest)
         for pattern in patterns:
             if not any(_matches(source.target, pattern) for source in sources):
@@ -103,7 +105,8 @@ class ProjectSources:
         from sqlxflow.gcp.sampling import BigQueryOrigin
         from sqlxflow.sources.pull import pull
 
-        origin, targets = BigQueryOrigin(self._manifest.project), [s.target for s in self.chosen]
+        origin = BigQueryOrigin(partial(open_bigquery, self._place, self._manifest.project))
+        targets = [source.target for source in self.chosen]
         return pull(targets, origin, self.data, sampling, self._load_error)
 
     def _load_error(self, target: Target) -> str:

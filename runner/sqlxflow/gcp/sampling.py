@@ -1,6 +1,6 @@
 """The originals of sources, on BigQuery."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -10,11 +10,10 @@ from urllib.parse import quote
 import msgspec
 from google.api_core.exceptions import Unauthorized
 from google.auth.exceptions import GoogleAuthError
-from google.cloud import bigquery
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.gcp import jobs, tables
-from sqlxflow.gcp.access import RETRY, calling, credentials, paged
+from sqlxflow.gcp.access import RETRY, calling, paged
 from sqlxflow.gcp.warehouse import BigQueryWarehouse
 from sqlxflow.metadata import Column
 from sqlxflow.ports import JobOptions, PermanentError
@@ -30,9 +29,9 @@ _EXACT = {"formatOptions.useInt64Timestamp": "true"}
 class BigQueryOrigin:
     """Rows are read as the API sends them: the client would round the numbers inside JSON."""
 
-    def __init__(self, project: str) -> None:
-        self._project = project
-        self._client = bigquery.Client(project or None, credentials("BIGQUERY_EMULATOR_HOST"))
+    def __init__(self, warehouse_in: Callable[[str], BigQueryWarehouse]) -> None:
+        """A query must run in the location of its tables."""
+        self._warehouse_in, self._client = warehouse_in, warehouse_in("").client
 
     def original(self, target: Target) -> Original:
         resource = self._get(self._path(target, target.name))
@@ -65,20 +64,26 @@ class BigQueryOrigin:
         return [_row(row, columns) for row in self._pages(f"{path}/data", "rows", parameters, most)]
 
     def tables_read(self, sql: str, location: str) -> list[Target]:
-        return list(jobs.tables_read(BigQueryWarehouse(self._project, location).dry_run(sql)))
+        return list(jobs.tables_read(self._warehouse_in(location).dry_run(sql)))
 
     def select(
         self, sql: str, columns: Sequence[Column], location: str, max_bytes_billed: int
     ) -> tuple[list[Row], int | None]:
         options = JobOptions(max_bytes_billed=max_bytes_billed)
-        job, outcome = BigQueryWarehouse(self._project, location).run(sql, options)
+        job, outcome = self._warehouse_in(location).run(sql, options)
         path = f"/projects/{self._client.project}/queries/{job.id}"
         rows = self._pages(path, "rows", _EXACT | {"location": job.location})
         billed = None if outcome.bytes_withheld else outcome.bytes_billed
         return [_row(row, columns) for row in rows], billed
 
     def _path(self, target: Target, table: str = "") -> str:
-        parts = (target.database or self._project, "datasets", target.schema, "tables", table)
+        parts = (
+            target.database or self._client.project,
+            "datasets",
+            target.schema,
+            "tables",
+            table,
+        )
         return "/projects/" + "/".join(quote(part, safe="$:") for part in parts if part)
 
     def _get(self, path: str, parameters: dict[str, Any] | None = None) -> tables.Resource:

@@ -109,8 +109,9 @@ def _sources(
         raise BadParameter(f'"{folders[-1]}" is not pull or a folder. --tables picks sources.')
     if not pulls and (rows or where or billed or max_bytes_billed):
         raise BadParameter("Only `sqlxflow sources pull` takes rows.")
-    project.project_dir = Path(folders[0]) if folders else project.project_dir
-    sources = ProjectSources(project, compiling, words_of("--tables", tables), Reporter())
+    folder = Path(folders[0]) if folders else project.project_dir
+    place = Place(folder, project.env, "bigquery" if pulls else "local")
+    sources = ProjectSources(place, compiling, words_of("--tables", tables), Reporter())
     if pulls:
         sampling = sources.sampling(rows, where, billed, max_bytes_billed)
         fail_if(any(pulled.error for pulled in show_pull(sources, sampling, as_json)))
