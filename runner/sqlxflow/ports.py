@@ -27,6 +27,10 @@ class PermanentError(SqlxflowError):
         self.line = line
 
 
+class CredentialsError(PermanentError):
+    """No call can succeed until the user logs in."""
+
+
 class JobMissing(TransientError):
     """No job has this id, or none that shows yet."""
 
@@ -223,6 +227,12 @@ class Warehouse(Protocol):
 
     def query(self, sql: str, options: JobOptions | None = None) -> list[dict[str, Any]]:
         """Run a script for a person, and return its last statement's rows as Python values."""
+
+
+def described(warehouse: Warehouse, target: Target) -> Table | None:
+    """The newest shard stands for a wildcard, as it does in BigQuery."""
+    newest = warehouse.shards(target)[-1:] if "*" in target.name else [target]
+    return warehouse.describe(newest[0]) if newest else None
 
 
 # `map`, or a thread pool's where each call crosses a network.

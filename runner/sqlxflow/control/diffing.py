@@ -21,7 +21,7 @@ from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.facts.tokens import tokenize
 from sqlxflow.metadata import Table
-from sqlxflow.ports import Warehouse, limits_of
+from sqlxflow.ports import Warehouse, described, limits_of
 from sqlxflow.review import trial_days
 from sqlxflow.review.comparison import (
     Comparison,
@@ -35,7 +35,7 @@ from sqlxflow.review.comparison import (
 )
 from sqlxflow.review.reach import not_rebuilt
 from sqlxflow.review.sides import Sides
-from sqlxflow.review.tagged_values import TaggedValues, described
+from sqlxflow.review.tagged_values import TaggedValues
 from sqlxflow.script.columns import extended
 from sqlxflow.script.partitions import demanded_column
 from sqlxflow.sources.data_folder import DataFolder

@@ -2,7 +2,6 @@
 which of them a local run lacked."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,13 +14,12 @@ from sqlxflow.control.listener import Listener
 from sqlxflow.control.options import Compiling, Place, Project
 from sqlxflow.control.wording import counted
 from sqlxflow.history.status import RunView
-from sqlxflow.ports import PermanentError
 from sqlxflow.sources.data_folder import DataFolder, example_stem, not_found, shown
 from sqlxflow.sources.listing import Source, sources_of
 
 if TYPE_CHECKING:
-    from sqlxflow.sources.pull import Pulled
-    from sqlxflow.sources.samples import Sampling
+    from sqlxflow.control.pull.samples import Sampling
+    from sqlxflow.control.pull.writing import Pulled
 
 # Up to this many failures are also shown one by one, with their lines and spelling hints.
 FEW = 3
@@ -92,7 +90,7 @@ class ProjectSources:
 
     def sampling(self, rows: int, where: str, billed: bool, cap: str) -> "Sampling":
         from sqlxflow.compiler.settings_file import byte_count
-        from sqlxflow.sources.samples import DEFAULT_MAX_BYTES_BILLED, Sampling
+        from sqlxflow.control.pull.samples import DEFAULT_MAX_BYTES_BILLED, Sampling
 
         try:
             given = byte_count(cap) if cap else self._manifest.settings.max_bytes_billed
@@ -102,22 +100,11 @@ class ProjectSources:
         return Sampling(rows, where, billed, given or DEFAULT_MAX_BYTES_BILLED)
 
     def pull(self, sampling: "Sampling") -> Iterator["Pulled"]:
-        from sqlxflow.gcp.sampling import BigQueryOrigin
-        from sqlxflow.sources.pull import pull
+        from sqlxflow.control.pull.writing import pull
+        from sqlxflow.gcp.sampling import Originals
 
-        origin = BigQueryOrigin(partial(open_bigquery, self._place, self._manifest.project))
-        targets = [source.target for source in self.chosen]
-        return pull(targets, origin, self.data, sampling, self._load_error)
-
-    def _load_error(self, target: Target) -> str:
-        from sqlxflow.local.warehouse import DuckWarehouse
-
-        with closing(DuckWarehouse(None, self.data.path, target.database)) as warehouse:
-            try:
-                warehouse.query(f"SELECT * FROM {target.sql} LIMIT 0")
-            except PermanentError as error:
-                return str(error)
-        return ""
+        origin = Originals(partial(open_bigquery, self._place, self._manifest.project))
+        return pull([source.target for source in self.chosen], origin, self.data, sampling)
 
 
 def _matches(target: Target, pattern: str) -> bool:

@@ -17,7 +17,7 @@ from google.auth import exceptions as auth
 from google.auth import impersonated_credentials
 from google.auth.credentials import AnonymousCredentials, Credentials
 
-from sqlxflow.ports import PermanentError, TransientError
+from sqlxflow.ports import CredentialsError, PermanentError, TransientError
 
 # The clients' own limits are minutes long, and would outlast a function.
 REQUEST_SECONDS = 15.0
@@ -152,6 +152,8 @@ def paged(get: Callable[[dict[str, str]], dict[str, Any]], key: str) -> Iterator
 
 
 RETRY = Retry(is_transient, initial=0.1, maximum=5.0, timeout=RETRY_SECONDS)
+# The arguments of a client's call.
+LIMITS: dict[str, Any] = {"retry": RETRY, "timeout": REQUEST_SECONDS}
 
 
 @contextmanager
@@ -165,7 +167,8 @@ def calling(service: str, *, denied: str, missing: str = "") -> Iterator[None]:
         if is_transient(error):
             raise TransientError(f"{service} is not answering: {wording(error)}") from error
         if isinstance(error, auth.GoogleAuthError | api.Unauthorized):
-            raise PermanentError(f"{service} did not accept the credentials. {_LOG_IN}") from error
+            text = f"{service} did not accept the credentials. {_LOG_IN}"
+            raise CredentialsError(text) from error
         if isinstance(error, api.NotFound) and missing:
             raise PermanentError(missing) from error
         if isinstance(error, api.Forbidden) and reason(error) in ("", "accessDenied", "forbidden"):

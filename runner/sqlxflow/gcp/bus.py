@@ -13,7 +13,7 @@ import msgspec
 from google.pubsub_v1 import PublisherClient, PubsubMessage
 
 from sqlxflow.compiler.settings import Cloud
-from sqlxflow.gcp.access import REQUEST_SECONDS, RETRY, calling, credentials
+from sqlxflow.gcp.access import LIMITS, calling, credentials
 from sqlxflow.gcp.names import NOT_DEPLOYED, topic_name
 from sqlxflow.ports import Delivery, Envelope, Topic
 
@@ -44,9 +44,7 @@ class PubSubBus:
         ):
             for start in range(0, len(messages), BATCH):
                 batch = messages[start : start + BATCH]
-                self._client.publish(
-                    topic=path, messages=batch, timeout=REQUEST_SECONDS, retry=RETRY
-                )
+                self._client.publish(topic=path, messages=batch, **LIMITS)
         return ids
 
 

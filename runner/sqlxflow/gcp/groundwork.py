@@ -10,7 +10,7 @@ from google.auth.transport.requests import AuthorizedSession
 from google.cloud.storage import Client
 
 from sqlxflow.compiler.settings import Cloud
-from sqlxflow.gcp.access import REQUEST_SECONDS, RETRY, calling, credentials
+from sqlxflow.gcp.access import LIMITS, REQUEST_SECONDS, RETRY, calling, credentials
 from sqlxflow.ports import PermanentError
 
 # Terraform enables the others through these.
@@ -51,7 +51,7 @@ class Groundwork:
 
     def has_bucket(self, name: str) -> bool:
         with self._calling(name):
-            return bool(self._storage.bucket(name).exists(timeout=REQUEST_SECONDS, retry=RETRY))
+            return bool(self._storage.bucket(name).exists(**LIMITS))
 
     def make_state_bucket(self, name: str) -> None:
         """Private, as the state names every account, and versioned, as it is the only copy."""

@@ -8,12 +8,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from typing import TYPE_CHECKING
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.project import read_by
-from sqlxflow.gcp.policies import DryRun, Listing, Policies
+from sqlxflow.gcp.policies import DryRun, Listing
 from sqlxflow.metadata import Hidden, Reading, Table
-from sqlxflow.ports import PermanentError
+from sqlxflow.ports import PermanentError, described
+
+if TYPE_CHECKING:
+    from sqlxflow.gcp.warehouse import BigQueryWarehouse
 
 PARALLEL_CALLS = 32
 # Actions share most of what lies upstream, and BigQuery allows 100 look-ups a second.
@@ -21,13 +25,8 @@ TAGS_KEPT_SECONDS = 60
 
 
 class HiddenInputs:
-    def __init__(
-        self,
-        policies: Policies,
-        describe: Callable[[Target], Table | None],
-        shards: Callable[[Target], list[Target]],
-    ) -> None:
-        self._policies, self._describe, self._shards = policies, describe, shards
+    def __init__(self, warehouse: "BigQueryWarehouse") -> None:
+        self._warehouse, self._policies = warehouse, warehouse.policies
         self._pool = ThreadPoolExecutor(PARALLEL_CALLS)
         self._tags: dict[Target, tuple[float, Future[bool]]] = {}
 
@@ -142,43 +141,33 @@ class HiddenInputs:
 
     def _behind(self, start: Iterable[Target]) -> dict[Target, Table | None]:
         """Return the tables that these are or, as views, read. None is one that we may not see."""
-        found: dict[Target, Table | None] = {}
-        for target in (queue := list(dict.fromkeys(start))):
-            try:
-                table = None if "*" in target.name else self._describe(target)
-            except PermanentError:
-                found[target] = None
-                continue
-            if table and table.query:
-                queue += [each for each in read_by(target, table.query) if each not in queue]
-            elif table:
-                found[target] = table
-        return found
+        describe = self._warehouse.describe
+        found = _through_views(start, lambda each: None if "*" in each.name else describe(each))
+        return {target: table for target, table in found if not (table and table.query)}
 
     def _is_tagged(self, target: Target) -> Future[bool]:
         now = time.monotonic()
         asked, answer = self._tags.get(target, (0, None))
         broke = answer is not None and answer.done() and answer.exception() is not None
         if answer is None or broke or now - asked > TAGS_KEPT_SECONDS:
-            answer = self._pool.submit(has_tags, target, self._describe, self._shards)
+            answer = self._pool.submit(self._has_tags, target)
             self._tags[target] = now, answer
         return answer
 
+    def _has_tags(self, start: Target) -> bool:
+        """Tell whether a table, or one behind a view, has a protected column. In doubt, it has."""
+        found = _through_views([start], partial(described, self._warehouse))
+        return any(not table or any(c.is_protected for c in table.columns) for _, table in found)
 
-def has_tags(
-    start: Target,
-    describe: Callable[[Target], Table | None],
-    shards: Callable[[Target], list[Target]],
-) -> bool:
-    """Tell whether a table, or one behind a view, has a protected column. In doubt, it has."""
-    for target in (queue := [start]):
+
+def _through_views(
+    start: Iterable[Target], describe: Callable[[Target], Table | None]
+) -> Iterator[tuple[Target, Table | None]]:
+    """Yield those that exist, and all that the views among them read. None may not be seen."""
+    for target in (queue := list(dict.fromkeys(start))):
         try:
-            # The newest shard stands for all, as it does for the wildcard's schema.
-            table = None if "*" in target.name else describe(target)
-            behind = shards(target)[-1:] if "*" in target.name else []
+            if table := describe(target):
+                yield target, table
+                queue += [each for each in read_by(target, table.query) if each not in queue]
         except PermanentError:
-            return True
-        if table and any(column.is_protected for column in table.columns):
-            return True
-        queue += [t for t in (read_by(target, table.query) if table else behind) if t not in queue]
-    return False
+            yield target, None

@@ -5,13 +5,11 @@ masked without a word, that method is refused.
 """
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from google.api_core.exceptions import Forbidden
-from google.cloud.bigquery import QueryJob
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.tokens import quoted
@@ -20,6 +18,9 @@ from sqlxflow.gcp.access import paged, wording
 from sqlxflow.metadata import Access, RowPolicy, Table
 from sqlxflow.ports import PermanentError
 from sqlxflow.script.partitions import unfiltered
+
+if TYPE_CHECKING:
+    from sqlxflow.gcp.warehouse import BigQueryWarehouse
 
 # `open` has no row access policy, and `all` has one that gives the account the filter TRUE.
 Sight = Literal["open", "all", "filtered", "unknown"]
@@ -39,26 +40,18 @@ class DryRun(NamedTuple):
 
 
 class Policies:
-    def __init__(
-        self,
-        path: Callable[[Target], str],
-        call: Callable[..., tables.Resource],
-        dry_run: Callable[[str], QueryJob],
-        describe: Callable[[Target], Table | None],
-        query: Callable[[str], list[dict[str, Any]]],
-    ) -> None:
-        self._path, self._call, self._dry_run = path, call, dry_run
-        self._describe, self._query = describe, query
+    def __init__(self, warehouse: "BigQueryWarehouse") -> None:
+        self._warehouse = warehouse
 
     def access(self, target: Target, with_grants: bool) -> Access:
-        iam = self._iam_policy(self._path(target)) if with_grants else {}
+        iam = self._iam_policy(self._warehouse.path(target)) if with_grants else {}
         grants = tables.read_grants(iam)
-        if with_grants and (found := self._describe(target)) and found.kind != "table":
+        if with_grants and (found := self._warehouse.describe(target)) and found.kind != "table":
             return Access(grants=grants)
         listed = self._listed(target, with_grants)
         if not (self.applies(target) if listed is None else listed):
             return Access(grants=grants)
-        table = self._describe(target)
+        table = self._warehouse.describe(target)
         sees_all = table is not None and self.sight(target, table) == "all"
         return Access(True, grants, listed or (), sees_all)
 
@@ -68,7 +61,7 @@ class Policies:
 
     def applies(self, target: Target) -> bool:
         """roles/bigquery.dataEditor cannot list the policies, but a dry run tells of them."""
-        if (table := self._describe(target)) is None:
+        if (table := self._warehouse.describe(target)) is None:
             return False
         if (trial := self.read(target, table)).error:
             raise PermanentError(
@@ -100,7 +93,9 @@ class Policies:
         """Ask for no rows of one column, or of all."""
         parameters = {"maxResults": 0} | ({"selectedFields": column} if column else {})
         try:
-            self._call("GET", f"{self._path(target)}/data", query_params=parameters)
+            self._warehouse.call(
+                "GET", f"{self._warehouse.path(target)}/data", query_params=parameters
+            )
         except PermanentError as error:
             if not isinstance(refusal := error.__cause__, Forbidden):
                 return "impossible"
@@ -114,7 +109,7 @@ class Policies:
 
     def trial(self, sql: str) -> DryRun:
         try:
-            job = self._dry_run(sql)
+            job = self._warehouse.dry_run(sql)
         except PermanentError as error:
             return DryRun(error=str(error))
         return DryRun(
@@ -125,9 +120,9 @@ class Policies:
 
     def _listed(self, target: Target, with_grantees: bool) -> tuple[RowPolicy, ...] | None:
         """Return None if the account may not list them."""
-        path, found = f"{self._path(target)}/rowAccessPolicies", []
+        path, found = f"{self._warehouse.path(target)}/rowAccessPolicies", []
         with suppress(PermanentError):
-            get = partial(self._call, "GET", path)
+            get = partial(self._warehouse.call, "GET", path)
             for each in paged(lambda page: get(query_params=page), "rowAccessPolicies"):
                 name = each.get("rowAccessPolicyReference", {}).get("policyId", "")
                 grantees = self._grantees(f"{path}/{name}") if with_grantees else None
@@ -142,7 +137,7 @@ class Policies:
         return None
 
     def _iam_policy(self, path: str) -> tables.Resource:
-        return self._call("POST", f"{path}:getIamPolicy", data={})
+        return self._warehouse.call("POST", f"{path}:getIamPolicy", data={})
 
     def _names_me(self, policy: RowPolicy) -> bool:
         return any(
@@ -154,4 +149,4 @@ class Policies:
 
     @cached_property
     def _me(self) -> str:
-        return str(self._query("SELECT SESSION_USER() AS me")[0]["me"])
+        return str(self._warehouse.query("SELECT SESSION_USER() AS me")[0]["me"])

@@ -8,7 +8,7 @@ from google.api_core.exceptions import NotFound, PreconditionFailed
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption
 
-from sqlxflow.gcp.access import REQUEST_SECONDS, RETRY, calling, credentials
+from sqlxflow.gcp.access import LIMITS, calling, credentials
 from sqlxflow.gcp.names import NOT_DEPLOYED
 from sqlxflow.ports import Listed, Stored, TransientError
 
@@ -27,7 +27,7 @@ class BucketStore:
         blob = self._bucket.blob(key)
         with self._calling():
             try:
-                data = blob.download_as_bytes(timeout=REQUEST_SECONDS, retry=RETRY)
+                data = blob.download_as_bytes(**LIMITS)
             except NotFound:
                 self._check_bucket()
                 return None
@@ -46,8 +46,7 @@ class BucketStore:
                     data,
                     content_type="application/json",
                     if_generation_match=int(version),
-                    timeout=REQUEST_SECONDS,
-                    retry=RETRY,
+                    **LIMITS,
                 )
             except PreconditionFailed:
                 return False
@@ -56,21 +55,18 @@ class BucketStore:
     def list(self, prefix: str) -> Iterator[Listed]:
         with self._calling():
             for blob in self._bucket.list_blobs(
-                prefix=prefix,
-                fields="items(name,timeCreated),nextPageToken",
-                timeout=REQUEST_SECONDS,
-                retry=RETRY,
+                prefix=prefix, fields="items(name,timeCreated),nextPageToken", **LIMITS
             ):
                 yield Listed(blob.name, blob.time_created.timestamp())
 
     def delete(self, key: str) -> None:
         with self._calling(), suppress(NotFound):
-            self._bucket.delete_blob(key, timeout=REQUEST_SECONDS, retry=RETRY)
+            self._bucket.delete_blob(key, **LIMITS)
 
     def _check_bucket(self) -> None:
         """A missing bucket and a missing object are the same 404, but only one can be listed."""
         if not self._bucket_seen:
-            next(self._bucket.list_blobs(max_results=1, timeout=REQUEST_SECONDS, retry=RETRY), None)
+            next(self._bucket.list_blobs(max_results=1, **LIMITS), None)
             self._bucket_seen = True
 
     def _calling(self) -> AbstractContextManager[None]:

@@ -4,34 +4,31 @@
 rows although it has not moved, the version has a doubt.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from functools import cache
+from typing import TYPE_CHECKING
 
 from google.api_core.exceptions import NotFound
 from google.cloud import bigquery
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Target
-from sqlxflow.gcp.access import REQUEST_SECONDS, RETRY, calling
+from sqlxflow.gcp.access import LIMITS, calling
 from sqlxflow.gcp.tables import Resource, read_table
 from sqlxflow.ports import Lookup, PermanentError, TransientError, Version
 
+if TYPE_CHECKING:
+    from sqlxflow.gcp.warehouse import BigQueryWarehouse
+
 # BigQuery allows a user 100 calls of one method each second.
 PARALLEL_CALLS = 8
+TO_LOOK = "That takes roles/bigquery.metadataViewer on its dataset."
 
 
 class Versions:
-    def __init__(
-        self,
-        client: bigquery.Client,
-        dataset: Callable[[Target], bigquery.DatasetReference],
-        get_table: Callable[[Target], Resource | None],
-        has_row_policies: Callable[[Target], bool],
-    ) -> None:
-        self._client, self._dataset = client, dataset
-        self._get_table, self._has_row_policies = get_table, has_row_policies
+    def __init__(self, warehouse: "BigQueryWarehouse") -> None:
+        self._warehouse, self._client = warehouse, warehouse.client
         # A dataset cannot change its type.
         self._is_native = cache(self._ask_if_native)
         self._pool = ThreadPoolExecutor(4 * PARALLEL_CALLS)
@@ -44,18 +41,6 @@ class Versions:
             found += self._pool.map(self._version, lookups[start : start + PARALLEL_CALLS])
         return found
 
-    def shards(self, pattern: Target) -> list[Target]:
-        prefix = pattern.name.removesuffix("*")
-        with _calling():
-            listed = self._client.list_tables(
-                self._dataset(pattern), page_size=1000, retry=RETRY, timeout=REQUEST_SECONDS
-            )
-            try:
-                names = sorted(table.table_id for table in listed)
-            except NotFound:
-                return []
-        return [replace(pattern, name=name) for name in names if name.startswith(prefix)]
-
     def _version(self, lookup: Lookup) -> Version | None:
         try:
             return self._routine(lookup.target) if lookup.role == "routine" else self._table(lookup)
@@ -63,7 +48,7 @@ class Versions:
             return Version(doubt=f"could not be looked up: {str(error).rstrip('.')}")
 
     def _table(self, lookup: Lookup) -> Version | None:
-        if (resource := self._get_table(lookup.target)) is None:
+        if (resource := self._warehouse.get_table(lookup.target)) is None:
             return None
         version = read_version(resource)
         doubt = version.doubt or self._doubt_of_reading(lookup, resource)
@@ -74,23 +59,24 @@ class Versions:
             return ""
         if any(column.is_protected for column in read_table(resource).columns):
             return "has columns that a policy may mask"
-        if not self._is_native(self._dataset(lookup.target)):
+        if not self._is_native(self._warehouse.dataset(lookup.target)):
             return "lies in a linked or external dataset"
         # A view has no policies of its own, and a wildcard refuses a table that has any.
         asks = lookup.role == "input" and resource.get("type") in ("TABLE", "SNAPSHOT")
-        return "has row access policies" if asks and self._has_row_policies(lookup.target) else ""
+        is_filtered = asks and self._warehouse.policies.has_row_policies(lookup.target)
+        return "has row access policies" if is_filtered else ""
 
     def _ask_if_native(self, reference: bigquery.DatasetReference) -> bool:
-        with _calling():
-            dataset = self._client.get_dataset(reference, retry=RETRY, timeout=REQUEST_SECONDS)
+        with calling("BigQuery", denied=TO_LOOK):
+            dataset = self._client.get_dataset(reference, **LIMITS)
         foreign = {"linkedDatasetSource", "externalDatasetReference", "catalogSource"}
         return not any(map(dataset.to_api_repr().get, foreign))
 
     def _routine(self, target: Target) -> Version | None:
-        reference = self._dataset(target).routine(target.name)
-        with _calling():
+        reference = self._warehouse.dataset(target).routine(target.name)
+        with calling("BigQuery", denied=TO_LOOK):
             try:
-                routine = self._client.get_routine(reference, retry=RETRY, timeout=REQUEST_SECONDS)
+                routine = self._client.get_routine(reference, **LIMITS)
             except NotFound:
                 return None
         return read_routine_version(routine.to_api_repr())
@@ -144,7 +130,3 @@ def read_routine_version(routine: Resource) -> Version:
         definition=body if is_sql else "",
         doubt="" if is_sql or is_pure else "is not written in SQL",
     )
-
-
-def _calling() -> AbstractContextManager[None]:
-    return calling("BigQuery", denied="That takes roles/bigquery.metadataViewer on its dataset.")

@@ -17,10 +17,12 @@ from google.api_core.exceptions import (
 from google.auth.credentials import Credentials
 from google.cloud import bigquery
 from google.cloud.bigquery import QueryJob, QueryJobConfig
+from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.gcp import jobs, tables
 from sqlxflow.gcp.access import (
+    LIMITS,
     REQUEST_SECONDS,
     RETRY,
     calling,
@@ -32,7 +34,7 @@ from sqlxflow.gcp.access import (
 )
 from sqlxflow.gcp.inputs import HiddenInputs
 from sqlxflow.gcp.policies import Policies
-from sqlxflow.gcp.versions import Versions
+from sqlxflow.gcp.versions import TO_LOOK, Versions
 from sqlxflow.googlesql.lexer import tokenize
 from sqlxflow.metadata import Access, Column, Hidden, Member, MetadataPatch, Reading, Table
 from sqlxflow.ports import (
@@ -76,11 +78,8 @@ class BigQueryWarehouse:
         self._creating_dataset = threading.Lock()
         # What the insert answered, which saves the first `wait` a call.
         self._submitted: dict[JobRef, QueryJob] = {}
-        self.policies = Policies(self._path, self._call, self.dry_run, self.describe, self.query)
-        self._inputs = HiddenInputs(self.policies, self.describe, self.shards)
-        self._versions = Versions(
-            self.client, self._dataset, self._get_table, self.policies.has_row_policies
-        )
+        self.policies = Policies(self)
+        self._inputs, self._versions = HiddenInputs(self), Versions(self)
 
     def acting_as(self, service_account: str) -> "BigQueryWarehouse":
         if service_account not in self._others:
@@ -91,28 +90,33 @@ class BigQueryWarehouse:
         return self._others[service_account]
 
     def describe(self, target: Target) -> Table | None:
-        resource = self._get_table(target)
+        resource = self.get_table(target)
         return None if resource is None else tables.read_table(resource)
 
     def changed_at(self, target: Target) -> float:
-        return tables.read_changed_at(self._get_table(target) or {})
+        return tables.read_changed_at(self.get_table(target) or {})
 
     def versions(self, lookups: Sequence[Lookup]) -> list[Version | None]:
         return self._versions.of(lookups)
 
     def shards(self, pattern: Target) -> list[Target]:
-        return self._versions.shards(pattern)
+        prefix, reference = pattern.name.removesuffix("*"), self.dataset(pattern)
+        with _calling(TO_LOOK), suppress(NotFound):
+            listed = self.client.list_tables(reference, page_size=1000, **LIMITS)
+            names = sorted(table.table_id for table in listed)
+            return [replace(pattern, name=name) for name in names if name.startswith(prefix)]
+        return []
 
     def members(self, dataset: Target) -> list[Member] | None:
-        reference, client = self._dataset(dataset), self.client
+        reference, client = self.dataset(dataset), self.client
         with _calling():
             try:
-                listed = client.list_tables(reference, retry=RETRY, timeout=REQUEST_SECONDS)
+                listed = client.list_tables(reference, **LIMITS)
                 found = [tables.read_member(table.to_api_repr()) for table in listed]
             except NotFound:
                 return None
-            routines = client.list_routines(reference, retry=RETRY, timeout=REQUEST_SECONDS)
-            listed = client.list_models(reference, retry=RETRY, timeout=REQUEST_SECONDS)
+            routines = client.list_routines(reference, **LIMITS)
+            listed = client.list_models(reference, **LIMITS)
             models = {model.model_id: Member(model.model_id, "model") for model in listed}
             # A listing of tables may show the models too.
             found = [member for member in found if member.name not in models]
@@ -139,7 +143,7 @@ class BigQueryWarehouse:
         return job.total_bytes_processed or (None if jobs.under_row_policies(job) else 0)
 
     def ensure_dataset(self, target: Target, location: str) -> None:
-        reference = self._dataset(target)
+        reference = self.dataset(target)
         if reference in self._datasets:
             return
         with self._creating_dataset, _calling():
@@ -147,21 +151,21 @@ class BigQueryWarehouse:
                 return
             # Look first: an account may use a dataset and yet have no right to create any.
             try:
-                self.client.get_dataset(reference, retry=RETRY, timeout=REQUEST_SECONDS)
+                self.client.get_dataset(reference, **LIMITS)
             except NotFound:
                 dataset = bigquery.Dataset(reference)
                 dataset.location = location or self._location
                 with suppress(Conflict):
-                    self.client.create_dataset(dataset, retry=RETRY, timeout=REQUEST_SECONDS)
+                    self.client.create_dataset(dataset, **LIMITS)
             self._datasets.add(reference)
 
     def patch(self, target: Target, patch: MetadataPatch) -> None:
         if patch.labels and patch == MetadataPatch(labels=patch.labels):
             # BigQuery adds these to the labels that the table has, so it need not be read first.
-            self._call("PATCH", self._path(target), data={"labels": patch.labels})
+            self.call("PATCH", self.path(target), data={"labels": patch.labels})
             return
         for _ in range(PATCH_TRIES):
-            resource = self._get_table(target)
+            resource = self.get_table(target)
             body = tables.changes(resource, patch) if resource else {}
             if not resource or not body:
                 return
@@ -169,7 +173,7 @@ class BigQueryWarehouse:
             table = bigquery.Table.from_api_repr(resource | body)
             tags = any(doc.policy_tags for doc in patch.columns) and "schema" in body
             with _calling(_TO_TAG if tags else _TO_RUN), suppress(PreconditionFailed, NotFound):
-                self.client.update_table(table, list(body), retry=RETRY, timeout=REQUEST_SECONDS)
+                self.client.update_table(table, list(body), **LIMITS)
                 return
         raise TransientError(f"{target} kept changing while its metadata was being updated.")
 
@@ -190,9 +194,8 @@ class BigQueryWarehouse:
                     job_id=job.id,
                     project=job.project,
                     location=job.location or None,
-                    retry=RETRY,
-                    timeout=REQUEST_SECONDS,
                     job_retry=None,
+                    **LIMITS,
                 )
         except PermanentError:
             # A quota can refuse the repeat of an insert that landed. That job runs, and to
@@ -230,35 +233,31 @@ class BigQueryWarehouse:
             "fields": "jobs(jobReference/jobId,state),nextPageToken",
         }
         path = f"/projects/{quote(project, safe=':')}/jobs"
-        listed = paged(lambda page: self._call("GET", path, query_params=asked | page), "jobs")
+        listed = paged(lambda page: self.call("GET", path, query_params=asked | page), "jobs")
         running = (job for job in listed if job.get("state") != "DONE")
         return {job.get("jobReference", {}).get("jobId", "") for job in running}
 
     def cancel(self, job: JobRef) -> None:
         self._submitted.pop(job, None)
         with _calling(), suppress(NotFound):
-            self.client.cancel_job(
-                job.id, job.project, job.location or None, retry=RETRY, timeout=REQUEST_SECONDS
-            )
+            self.client.cancel_job(job.id, job.project, job.location or None, **LIMITS)
 
     def query(self, sql: str, options: JobOptions | None = None) -> list[dict[str, Any]]:
         rows = self._rows(self.run(sql, options)[0])
         with _calling():
             return [dict(row.items()) for row in rows]
 
-    def _dataset(self, target: Target) -> bigquery.DatasetReference:
+    def dataset(self, target: Target) -> bigquery.DatasetReference:
         # The client writes names into the URL as they are.
         if set(str(target)) & set("/?#%"):
             raise PermanentError(f"{target} is not a name that BigQuery allows.")
         return bigquery.DatasetReference(target.database or self._project, target.schema)
 
-    def _get_table(self, target: Target) -> tables.Resource | None:
-        dataset = self._dataset(target)
+    def get_table(self, target: Target) -> tables.Resource | None:
+        dataset = self.dataset(target)
         with _calling():
             try:
-                table = self.client.get_table(
-                    dataset.table(target.name), retry=RETRY, timeout=REQUEST_SECONDS
-                )
+                table = self.client.get_table(dataset.table(target.name), **LIMITS)
             except NotFound as error:
                 # Anything on the way can answer 404, and taking that for a missing table
                 # would rebuild an incremental one.
@@ -270,23 +269,21 @@ class BigQueryWarehouse:
         self._datasets.add(dataset)
         return table.to_api_repr()
 
-    def _path(self, target: Target) -> str:
-        return str(self._dataset(target).table(target.name).path)
+    def path(self, target: Target) -> str:
+        return str(self.dataset(target).table(target.name).path)
 
-    def _call(self, method: str, path: str, **request: Any) -> tables.Resource:
+    def call(self, method: str, path: str, **request: Any) -> tables.Resource:
         """Return nothing if what the path names does not exist."""
         with _calling(), suppress(NotFound):
             return self.client._call_api(  # type: ignore[no-any-return]
-                RETRY, method=method, path=path, timeout=REQUEST_SECONDS, **request
+                method=method, path=path, **LIMITS, **request
             )
         return {}
 
     def _get_job(self, job: JobRef) -> QueryJob:
         with _calling():
             try:
-                found = self.client.get_job(
-                    job.id, job.project, job.location or None, retry=RETRY, timeout=REQUEST_SECONDS
-                )
+                found = self.client.get_job(job.id, job.project, job.location or None, **LIMITS)
             except NotFound as error:
                 raise JobMissing(f"BigQuery shows no job {job.id} in {job.project}.") from error
             except jobs.ODD_REPLY as error:
@@ -315,9 +312,7 @@ class BigQueryWarehouse:
             return []
         try:
             with _calling():
-                listed = self.client.list_jobs(
-                    job.project, parent_job=job.job_id, retry=RETRY, timeout=REQUEST_SECONDS
-                )
+                listed = self.client.list_jobs(job.project, parent_job=job.job_id, **LIMITS)
                 return [step for step in listed if isinstance(step, QueryJob)]
         except (PermanentError, *jobs.ODD_REPLY):
             return None
@@ -364,4 +359,4 @@ def _calling(denied: str = _TO_RUN) -> Iterator[None]:
         with calling("BigQuery", denied=denied):
             yield
     except PermanentError as error:
-        raise PermanentError(*jobs.split_position(str(error))) from error.__cause__
+        raise type(error)(*jobs.split_position(str(error))) from error.__cause__

@@ -13,7 +13,7 @@ from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.manifest import Action, Manifest, Statements, Target
 from sqlxflow.facts.project import facts_of, named_by
 from sqlxflow.metadata import Table, column_paths
-from sqlxflow.ports import Mapper, PermanentError, Warehouse
+from sqlxflow.ports import Mapper, PermanentError, Warehouse, described
 from sqlxflow.review.comparison import HIDDEN
 from sqlxflow.script.columns import Path
 from sqlxflow.script.layout import at_line
@@ -130,12 +130,6 @@ class TaggedValues:
             if not is_followed(name, writer)
             and any(self._reaches_tag(str(other)) for other in inputs if str(other) != name)
         }
-
-
-def described(warehouse: Warehouse, target: Target) -> Table | None:
-    """The newest shard stands for a wildcard, as it does in BigQuery."""
-    newest = warehouse.shards(target)[-1:] if "*" in target.name else [target]
-    return warehouse.describe(newest[0]) if newest else None
 
 
 def without_tagged(

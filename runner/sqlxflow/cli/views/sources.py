@@ -2,14 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlxflow.cli.views.terminal import Screen, print_json
 from sqlxflow.control.sources import ProjectSources
 from sqlxflow.control.wording import billed, counted
 from sqlxflow.selection import some_of
-from sqlxflow.sources.pull import Pulled
-from sqlxflow.sources.samples import Sampling
+
+if TYPE_CHECKING:
+    from sqlxflow.control.pull.samples import Sampling
+    from sqlxflow.control.pull.writing import Pulled
 
 
 def show_sources(sources: ProjectSources, as_json: bool) -> None:
@@ -42,8 +44,8 @@ def _line(source: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def show_pull(sources: ProjectSources, sampling: Sampling, as_json: bool) -> list[Pulled]:
-    screen, count, results = Screen(aside=as_json), len(sources.chosen), list[Pulled]()
+def show_pull(sources: ProjectSources, sampling: "Sampling", as_json: bool) -> "list[Pulled]":
+    screen, count, results = Screen(aside=as_json), len(sources.chosen), []
     if count:
         folder = f"{sources.data.path}{os.sep}"
         screen.say(f"Pulling {counted(count, 'source')} from BigQuery into {folder}")
@@ -65,7 +67,7 @@ def show_pull(sources: ProjectSources, sampling: Sampling, as_json: bool) -> lis
     return results
 
 
-def _tell(screen: Screen, pulled: Pulled, progress: str) -> None:
+def _tell(screen: Screen, pulled: "Pulled", progress: str) -> None:
     facts = ["schema"] * any(name.endswith(".schema.json") for name in pulled.written)
     facts += [counted(pulled.rows, "row")] if pulled.rows is not None else []
     if pulled.bytes_billed != 0:

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from google.cloud.bigquery import LoadJobConfig, SchemaField
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.doctor.forms.steps import OLD, TABLE, Form, NotTried, Ran, Rows, Step, select
-from sqlxflow.gcp.trial_writes import TrialWrites
+from sqlxflow.gcp.access import LIMITS, REQUEST_SECONDS, calling
 from sqlxflow.gcp.warehouse import BigQueryWarehouse
-from sqlxflow.ports import Lookup, PermanentError, Version
+from sqlxflow.ports import Lookup, PermanentError, TransientError, Version
 from sqlxflow.scheduler.skipping.inputs import look_up
 from sqlxflow.state.proofs import UNCHANGED
 
 _USED_BY = "skip_unchanged"
+_LONGEST_LOAD_SECONDS = 300
+_DENIED = "That takes roles/bigquery.dataEditor on the dataset, and billing."
 _ONE_ROW = "SELECT 1 AS id, 0 AS n"
 # In order, each with what it is called. Most keep the count of rows, which is part of a version.
 _ROWS = {
@@ -104,11 +107,28 @@ def _definitions(ran: Ran) -> str:
 
 
 def _loads(ran: Ran) -> str:
+    """The ways into a table that SQL cannot take."""
     assert isinstance(ran.warehouse, BigQueryWarehouse)
     watch, table = _Watch(ran), Lookup(ran.action.target, "input")
-    writes = TrialWrites(ran.warehouse.client)
-    for n, replacing in enumerate((False, True, True)):
-        load = partial(writes.load, table.target, {"id": 1, "n": n}, replacing=replacing)
-        watch.change(f"A load job that {'replaces' if replacing else 'appends'}", table, load)
-    watch.change("Streaming a row", table, partial(writes.stream, table.target, {"id": 2, "n": 0}))
+    client, name = ran.warehouse.client, str(table.target)
+
+    @calling("BigQuery", denied=_DENIED)
+    def load(n: int, disposition: str) -> None:
+        schema, rows = [SchemaField("id", "INT64"), SchemaField("n", "INT64")], [{"id": 1, "n": n}]
+        config = LoadJobConfig(schema=schema, write_disposition=disposition)
+        job = client.load_table_from_json(rows, name, job_config=config, timeout=REQUEST_SECONDS)
+        try:
+            job.result(timeout=_LONGEST_LOAD_SECONDS)
+        except TimeoutError as error:
+            raise TransientError("A load job of one row did not end in time.") from error
+
+    @calling("BigQuery", denied=_DENIED)
+    def stream() -> None:
+        if errors := client.insert_rows_json(name, [{"id": 2, "n": 0}], **LIMITS):
+            raise PermanentError(f"BigQuery refused a streamed row: {errors}")
+
+    watch.change("A load job that appends", table, partial(load, 0, "WRITE_APPEND"))
+    for n in (1, 2):
+        watch.change("A load job that replaces", table, partial(load, n, "WRITE_TRUNCATE"))
+    watch.change("Streaming a row", table, stream)
     return watch.wrong

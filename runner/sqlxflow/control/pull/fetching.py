@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Target
+from sqlxflow.control.pull import samples
+from sqlxflow.control.pull.samples import MOST_PARTS, Sample, Sampling
+from sqlxflow.gcp.sampling import Original, Originals
 from sqlxflow.metadata import Table
 from sqlxflow.ports import PermanentError
-from sqlxflow.sources import samples
 from sqlxflow.sources.data_folder import shard_prefix
-from sqlxflow.sources.origin import Origin, Original
-from sqlxflow.sources.samples import MOST_PARTS, Sample, Sampling
 
 _FILE_NAME = re.compile(r"[^./\\:*?\"<>|\x00-\x1f]+")
 
@@ -27,7 +27,7 @@ class Fetched:
     error: SqlxflowError | None = None
 
 
-def fetch(origin: Origin, target: Target, sampling: Sampling) -> Fetched:
+def fetch(origin: Originals, target: Target, sampling: Sampling) -> Fetched:
     """An error is returned, with the schemas if only the rows could not be read."""
     fetched = Fetched()
     try:
@@ -47,13 +47,13 @@ def fetch(origin: Origin, target: Target, sampling: Sampling) -> Fetched:
     return fetched
 
 
-def _series(origin: Origin, target: Target) -> dict[str, list[Target]]:
+def _series(origin: Originals, target: Target) -> dict[str, list[Target]]:
     """Group a wildcard's shards, newest first: `events_*` takes in `events_intraday_` too."""
     if not target.name.endswith("*"):
         return {target.name: [target]}
     series: dict[str, list[Target]] = {}
-    for name in sorted(origin.shards(target), reverse=True):
-        series.setdefault(shard_prefix(name) or name, []).append(replace(target, name=name))
+    for shard in reversed(origin.warehouse.shards(target)):
+        series.setdefault(shard_prefix(shard.name) or shard.name, []).append(shard)
     if not series:
         raise PermanentError(f"No table matches {target}.")
     return dict(list(series.items())[:MOST_PARTS])
@@ -69,7 +69,7 @@ def _schema(original: Original) -> Table:
 
 
 class _Sampler:
-    def __init__(self, origin: Origin, sampling: Sampling, fetched: Fetched) -> None:
+    def __init__(self, origin: Originals, sampling: Sampling, fetched: Fetched) -> None:
         self._origin, self._sampling, self._fetched = origin, sampling, fetched
         self._sample = Sample(notes=fetched.notes)
         self._protected: set[str] = set()

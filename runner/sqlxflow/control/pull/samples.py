@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from msgspec.structs import replace
-
 from sqlxflow.compiler.checks import identifier
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.project import read_by
 from sqlxflow.facts.tokens import is_one_expression
+from sqlxflow.gcp.sampling import Original, Originals, Row
 from sqlxflow.metadata import Column
-from sqlxflow.ports import PermanentError
-from sqlxflow.sources.origin import SUFFIX, CredentialsError, Origin, Original, Row
+from sqlxflow.ports import CredentialsError, PermanentError
 from sqlxflow.sources.schema_file import PARTITION_TIME, by_ingestion_time
 
 # A sparse table must not cost a call for each of its thousands of partitions.
 MOST_PARTS = 100
+SUFFIX = Column("_TABLE_SUFFIX", "STRING")
 DEFAULT_MAX_BYTES_BILLED = 10 * 2**30
 
 
@@ -47,7 +46,7 @@ class Sample:
     bytes_billed: int | None = 0
 
 
-def listed(origin: Origin, target: Target, original: Original, most: int, sample: Sample) -> int:
+def listed(origin: Originals, target: Target, original: Original, most: int, sample: Sample) -> int:
     """Add a table's rows to the sample, newest partitions first, and return their count."""
     rows: list[Row] = []
     for partition in _newest_partitions(origin, target, original, sample):
@@ -62,7 +61,7 @@ def listed(origin: Origin, target: Target, original: Original, most: int, sample
 
 
 def queried(
-    origin: Origin, target: Target, original: Original, sampling: Sampling, sample: Sample
+    origin: Originals, target: Target, original: Original, sampling: Sampling, sample: Sample
 ) -> None:
     """Add the rows of one billed query to the sample. The target may be a wildcard."""
     hidden = [PARTITION_TIME] * by_ingestion_time(original.table)
@@ -84,7 +83,7 @@ def queried(
         sample.rows.setdefault(target.name[:-1] + row.pop(SUFFIX.name), []).append(row)
 
 
-def _check_view(origin: Origin, tables: list[Target]) -> None:
+def _check_view(origin: Originals, tables: list[Target]) -> None:
     """A view's schema does not show the policy tags of the columns that it passes on.
 
     A dry run names at most 50 of the tables behind it, so the views' text is followed too.
@@ -92,7 +91,7 @@ def _check_view(origin: Origin, tables: list[Target]) -> None:
     for table in tables:
         try:
             if table.name.endswith("*"):
-                behind = [replace(table, name=name) for name in origin.shards(table)[-MOST_PARTS:]]
+                behind = origin.warehouse.shards(table)[-MOST_PARTS:]
                 tables += [each for each in behind if each not in tables]
                 continue
             original = origin.original(table)
@@ -109,7 +108,7 @@ def _check_view(origin: Origin, tables: list[Target]) -> None:
 
 
 def _newest_partitions(
-    origin: Origin, target: Target, original: Original, sample: Sample
+    origin: Originals, target: Target, original: Original, sample: Sample
 ) -> list[str]:
     if not (partitioning := original.table.partitioning) or partitioning.bounds:
         return [""]

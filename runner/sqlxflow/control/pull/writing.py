@@ -1,7 +1,8 @@
 """Writes the files of a project's sources from their originals."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,17 +11,15 @@ import msgspec
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Target
-from sqlxflow.ports import TransientError
+from sqlxflow.control.pull.fetching import Fetched, fetch
+from sqlxflow.control.pull.pulled_files import PulledFiles
+from sqlxflow.control.pull.samples import Sampling
+from sqlxflow.gcp.sampling import Originals
+from sqlxflow.ports import CredentialsError, PermanentError, TransientError
 from sqlxflow.sources.data_folder import SCHEMA_SUFFIX, DataFolder, shown
-from sqlxflow.sources.fetching import Fetched, fetch
-from sqlxflow.sources.origin import CredentialsError, Origin
-from sqlxflow.sources.pulled_files import PulledFiles
-from sqlxflow.sources.samples import Sampling
 from sqlxflow.sources.schema_file import encode_schema
 
 THREADS = 8
-# Returns why a table does not load from its files, or nothing if it does.
-LoadTest = Callable[[Target], str]
 
 
 @dataclass
@@ -39,10 +38,10 @@ class Pulled:
 
 
 def pull(
-    targets: Sequence[Target], origin: Origin, data: DataFolder, sampling: Sampling, test: LoadTest
+    targets: Sequence[Target], origin: Originals, data: DataFolder, sampling: Sampling
 ) -> Iterator[Pulled]:
     """Yield each source in turn. One that fails does not stop the others."""
-    writer, unanswered = _Writer(data, test), 0
+    writer, unanswered = _Writer(data), 0
     for target, fetched in zip(targets, _fetches(targets, origin, sampling), strict=True):
         unanswered = unanswered + 1 if isinstance(fetched.error, TransientError) else 0
         # Every other source would fail in the same way.
@@ -51,7 +50,7 @@ def pull(
         yield writer.write(target, fetched)
 
 
-def _fetches(targets: Sequence[Target], origin: Origin, sampling: Sampling) -> Iterator[Fetched]:
+def _fetches(targets: Sequence[Target], origin: Originals, sampling: Sampling) -> Iterator[Fetched]:
     work = partial(fetch, origin, sampling=sampling)
     if sampling.where or sampling.billed:
         # Only in the main thread does Ctrl-C cancel a billed job.
@@ -64,9 +63,9 @@ def _fetches(targets: Sequence[Target], origin: Origin, sampling: Sampling) -> I
 
 
 class _Writer:
-    def __init__(self, data: DataFolder, test: LoadTest) -> None:
+    def __init__(self, data: DataFolder) -> None:
         assert data.path
-        self._folder, self._test = data.path, test
+        self._folder = data.path
         self._data, self._files = data, PulledFiles(data.path)
         # `events_*` and `events_20260301` may both be sources, and neither undoes the other.
         self._fresh: set[Path] = set()
@@ -81,7 +80,7 @@ class _Writer:
         users = set(filter(self._files.is_users, present))
         changes = self._changes(target, fetched, present - users, users, pulled)
         before = self._apply(changes)
-        if users and before and (problem := self._test(target)):
+        if users and before and (problem := self._load_error(target)):
             self._apply(before)
             pulled.rows, changes = None, {}
             pulled.notes.append(f"Nothing was written, since your file would not fit. {problem}")
@@ -121,6 +120,16 @@ class _Writer:
                 if rows:
                     changes[folder / f"{name}.jsonl"] = msgspec.json.Encoder().encode_lines(rows)
         return changes
+
+    def _load_error(self, target: Target) -> str:
+        from sqlxflow.local.warehouse import DuckWarehouse
+
+        with closing(DuckWarehouse(None, self._folder, target.database)) as warehouse:
+            try:
+                warehouse.query(f"SELECT * FROM {target.sql} LIMIT 0")
+            except PermanentError as error:
+                return str(error)
+        return ""
 
     def _is_wanted(self, table: Target, users: set[Path]) -> bool:
         """A shard's own schema file would override the user's shared one."""
