@@ -8,7 +8,7 @@ from sqlxflow.compiler.errors import suggestion
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.compiler.settings import Freshness
 from sqlxflow.facts.tokens import quoted
-from sqlxflow.metadata import Table
+from sqlxflow.metadata import PARTITION_DATE, PARTITION_TIME, Table
 from sqlxflow.ports import JobOptions, Lookup, PermanentError, Warehouse
 from sqlxflow.script import partitions
 from sqlxflow.script.columns import named
@@ -17,7 +17,6 @@ from sqlxflow.script.columns import named
 SKEW_SECONDS = 15 * 60
 # A date begins first in the zone that is 14 hours ahead of UTC.
 _FIRST_ZONE_SECONDS = 14 * 3600
-_PSEUDO_COLUMNS = {"_partitiontime": "TIMESTAMP", "_partitiondate": "DATE"}
 _DAY_IN_A_NAME = r"(?:19|20)\d\d[_-]?[01]\d[_-]?[0-3]\d"
 _FORMATS = {
     "DATE": "%Y-%m-%d",
@@ -123,8 +122,8 @@ def _existing(warehouse: Warehouse, target: Target) -> Table:
 
 def _type_of(table: Table, path: tuple[str, ...]) -> str:
     name, columns, kind = ".".join(path), table.columns, ""
-    if name.lower() in _PSEUDO_COLUMNS:
-        return _PSEUDO_COLUMNS[name.lower()]
+    if pseudocolumn := named((PARTITION_TIME, PARTITION_DATE), name):
+        return pseudocolumn.type
     for part in path:
         if (found := named(columns, part)) is None:
             hint = suggestion(part, [column.name for column in columns])

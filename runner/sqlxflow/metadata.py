@@ -25,6 +25,12 @@ class Column(Struct, frozen=True, omit_defaults=True):
         return bool(self.policy_tags or self.governed) or any(f.is_protected for f in self.fields)
 
 
+PARTITION_TIME = Column("_PARTITIONTIME", "TIMESTAMP")
+PARTITION_DATE = Column("_PARTITIONDATE", "DATE")
+# How a partition's id is written, by its unit.
+PARTITION_IDS = {"HOUR": "%Y%m%d%H", "DAY": "%Y%m%d", "MONTH": "%Y%m", "YEAR": "%Y"}
+
+
 def column_paths(
     columns: Iterable[Column], parent: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], Column]]:
@@ -61,6 +67,18 @@ class Table(Struct, frozen=True, omit_defaults=True, kw_only=True):
     options: dict[str, str] = {}
     has_primary_key: bool = False
     foreign_keys: tuple[str, ...] = ()
+
+
+def by_ingestion_time(table: Table) -> bool:
+    return table.partitioning is not None and not table.partitioning.column
+
+
+def pseudocolumns(table: Table) -> tuple[Column, ...]:
+    """Return the columns that a query may name, and that `*` leaves out."""
+    if not by_ingestion_time(table):
+        return ()
+    daily = table.partitioning == Partitioning("", "DAY")
+    return (PARTITION_TIME, PARTITION_DATE) if daily else (PARTITION_TIME,)
 
 
 class Member(Struct, frozen=True):

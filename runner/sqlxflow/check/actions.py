@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from sqlglot import exp
 
 from sqlxflow.check import config, definitions, stored
-from sqlxflow.check.names import Names, Project
+from sqlxflow.check.names import Names
 from sqlxflow.check.results import OPEN, Fields, Outcome
 from sqlxflow.check.scripts import Script
 from sqlxflow.compiler.errors import Diagnostic
@@ -21,6 +22,9 @@ from sqlxflow.googlesql.syntax import line_of, parse
 from sqlxflow.googlesql.types import is_open
 from sqlxflow.ports import PermanentError
 
+if TYPE_CHECKING:
+    from sqlxflow.check.walk import Walk
+
 # BigQuery's limit. It bounds memory too: dense SQL takes some hundred bytes for each character.
 _LONGEST_SQL = 1024 * 1024
 _ADDS_COLUMNS = re.compile(r"\b(?:ADD|RENAME)\s+COLUMN\b", re.IGNORECASE)
@@ -30,7 +34,7 @@ _NOT_A_QUERY = (
 )
 
 
-def check_action(action: Action, manifest: Manifest, project: Project) -> Outcome:
+def check_action(action: Action, manifest: Manifest, project: "Walk") -> Outcome:
     outcome = Outcome()
     if action.errors:
         return Outcome(gaps=[action.errors[0]], tables={action.name: OPEN})
@@ -76,7 +80,7 @@ def _too_long(subject: Action | UnitTest, script: Sequence[Sql]) -> Outcome | No
     return unchecked(subject, text) if length > _LONGEST_SQL else None
 
 
-def check_test(test: UnitTest, manifest: Manifest, project: Project) -> Outcome:
+def check_test(test: UnitTest, manifest: Manifest, project: "Walk") -> Outcome:
     # It loads all of script/, which a project with no tests can do without.
     from sqlxflow.unit_tests.inputs import gives_stored_rows, tested_statements
 

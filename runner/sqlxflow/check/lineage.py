@@ -8,21 +8,12 @@ from typing import NamedTuple
 from sqlxflow.check.results import OPEN, CheckedProject
 from sqlxflow.compiler.errors import SqlxflowError, suggestion
 from sqlxflow.googlesql.analyzer.inspection import Write
-from sqlxflow.googlesql.analyzer.traces import Origin, Path, Trace, origins, struct_trace
+from sqlxflow.googlesql.analyzer.traces import ColumnRef, Path, Trace, origins, struct_trace
 from sqlxflow.googlesql.types import UNKNOWN, Type, first_missing, is_rest, struct_of
 from sqlxflow.selection import some_of
 
 # BigQuery's limit on nesting. Without it, a table that reads its own fields could have no end.
 _DEEPEST_PATH = 16
-
-
-class Column(NamedTuple):
-    table: str
-    # A column and fields inside it. It is empty for all the columns of an open table.
-    path: Path
-
-    def __str__(self) -> str:
-        return f"{self.table}.{'.'.join(self.path) or '*'}"
 
 
 class Reader(NamedTuple):
@@ -45,7 +36,7 @@ class Lineage:
                     self._writers[table].append(name)
         self._rows = {table: struct_trace(writes) for table, writes in self._writes.items()}
 
-    def find(self, words: str) -> Column:
+    def find(self, words: str) -> ColumnRef:
         """Find the column that a person means by TABLE.COLUMN, where TABLE may be a name's end."""
         checked, parts = self._checked, words.replace("`", "").split(".")
         tables = [
@@ -65,16 +56,16 @@ class Lineage:
         hint = suggestion(parts[-2], (name.rpartition(".")[2] for name in tables))
         raise SqlxflowError(f'No table is named "{".".join(parts[:-1])}".{hint}')
 
-    def type_of(self, column: Column) -> Type:
+    def type_of(self, column: ColumnRef) -> Type:
         return self._resolved(column)[1]
 
-    def upstream(self, column: Column) -> list[Column]:
+    def upstream(self, column: ColumnRef) -> list[ColumnRef]:
         """Return the columns that one is computed from directly."""
         row = self._rows.get(column.table)
         found = (self._spelled(*origin) for origin in (origins(row, column.path) if row else ()))
         return [each for each in dict.fromkeys(found) if each != column]
 
-    def downstream(self, column: Column) -> list[Column]:
+    def downstream(self, column: ColumnRef) -> list[ColumnRef]:
         """Return the columns that are computed directly from one."""
         head = column.path[0].lower() if column.path else ""
         found = (
@@ -85,7 +76,7 @@ class Lineage:
         )
         return [each for each in dict.fromkeys(found) if each != column]
 
-    def readers(self, column: Column) -> list[Reader]:
+    def readers(self, column: ColumnRef) -> list[Reader]:
         roles: dict[str, dict[str, None]] = defaultdict(dict)
         for action, role, origin in self._uses_of[column.table]:
             if _overlap(origin, column):
@@ -98,7 +89,7 @@ class Lineage:
         An action that filters or joins on one counts. Those after it count only if they read such
         a column too, though their rows may change in any case.
         """
-        waiting = [Column(table, tuple(name.split("."))) for name in columns]
+        waiting = [ColumnRef(table, tuple(name.split("."))) for name in columns]
         seen, reached = set(waiting), set[str]()
         for column in waiting:
             reached.update(reader.action for reader in self.readers(column))
@@ -123,7 +114,7 @@ class Lineage:
         return found
 
     @cached_property
-    def _uses_of(self) -> dict[str, list[tuple[str, str, Origin]]]:
+    def _uses_of(self) -> dict[str, list[tuple[str, str, ColumnRef]]]:
         found = defaultdict(list)
         for name, outcome in self._checked.actions.items():
             uses: list[tuple[str, Trace]] = list(outcome.uses)
@@ -144,7 +135,7 @@ class Lineage:
         action = self._checked.manifest.actions.get(name)
         return action is not None and action.kind == "assertion"
 
-    def _fed(self, column: Column, table: str, write: Write) -> Iterator[Path]:
+    def _fed(self, column: ColumnRef, table: str, write: Write) -> Iterator[Path]:
         """Yield the narrowest paths in a table at which a write puts the column."""
         hits = [origin for origin in origins(write.trace) if _overlap(origin, column)]
         own = () if is_rest(write.column) else (write.column,)
@@ -156,13 +147,13 @@ class Lineage:
             if inside and any(_same(each, column) for each in origins(row, own + inside)):
                 yield own + inside
             elif own:
-                yield from self._narrowed(column, Column(table, own), row)
+                yield from self._narrowed(column, ColumnRef(table, own), row)
             elif origin.path or not column.path:
                 yield ()
 
-    def _narrowed(self, column: Column, place: Column, row: Trace) -> Iterator[Path]:
+    def _narrowed(self, column: ColumnRef, place: ColumnRef, row: Trace) -> Iterator[Path]:
         fields = self.type_of(place).item.fields
-        inner = [Column(place.table, (*place.path, name)) for name, _ in fields]
+        inner = [ColumnRef(place.table, (*place.path, name)) for name, _ in fields]
         fed = [each for each in inner if any(_overlap(o, column) for o in origins(row, each.path))]
         if (
             not fed
@@ -174,10 +165,10 @@ class Lineage:
             for each in fed:
                 yield from self._narrowed(column, each, row)
 
-    def _spelled(self, table: str, path: Path) -> Column:
-        return Column(table, self._resolved(Column(table, path[:_DEEPEST_PATH]))[0])
+    def _spelled(self, table: str, path: Path) -> ColumnRef:
+        return ColumnRef(table, self._resolved(ColumnRef(table, path[:_DEEPEST_PATH]))[0])
 
-    def _resolved(self, column: Column) -> tuple[Path, Type]:
+    def _resolved(self, column: ColumnRef) -> tuple[Path, Type]:
         """Return the path as the table spells it, and the type there."""
         type_, path = struct_of(self._checked.tables.get(column.table, OPEN)), []
         for name in column.path:
@@ -186,18 +177,18 @@ class Lineage:
             path.append(spelled)
         return tuple(path), type_ if path else UNKNOWN
 
-    def _existing(self, table: str, path: Path) -> Column:
+    def _existing(self, table: str, path: Path) -> ColumnRef:
         if missing := first_missing(struct_of(self._checked.tables.get(table, OPEN)), path):
             hint = suggestion(missing[0], (field.name for field in missing[1].fields))
             raise SqlxflowError(f'{table} has no column "{".".join(path)}".{hint}')
         return self._spelled(table, path)
 
 
-def _overlap(origin: Origin, column: Column) -> bool:
+def _overlap(origin: ColumnRef, column: ColumnRef) -> bool:
     """Whether one is the other, or lies inside it."""
     pairs = zip(origin.path, column.path, strict=False)
     return origin.table == column.table and all(a.lower() == b.lower() for a, b in pairs)
 
 
-def _same(origin: Origin, column: Column) -> bool:
+def _same(origin: ColumnRef, column: ColumnRef) -> bool:
     return len(origin.path) == len(column.path) and _overlap(origin, column)

@@ -1,13 +1,13 @@
 """Answers the analyzer's questions about the names in one script."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 from sqlglot import exp
 
-from sqlxflow.check.results import OPEN, Fields, Outcome, Routine
+from sqlxflow.check.results import OPEN, Fields, Outcome
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.googlesql.analyzer.catalog import Function, Relation
 from sqlxflow.googlesql.analyzer.inspection import Inspection, unknown
@@ -17,6 +17,9 @@ from sqlxflow.googlesql.analyzer.values import Value
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.syntax import line_of, table_path
 from sqlxflow.googlesql.types import DATE, STRING, TIMESTAMP, Field, is_open
+
+if TYPE_CHECKING:
+    from sqlxflow.check.walk import Walk
 
 # A schema does not say which of these a table has, so each table may have them all.
 PSEUDOCOLUMNS = (
@@ -28,14 +31,6 @@ PSEUDOCOLUMNS = (
 _DML = (exp.Insert, exp.Schema, exp.Update, exp.Delete, exp.Merge)
 
 
-class Project(Protocol):
-    """What lies outside the script."""
-
-    def table(self, target: Target) -> Fields | None: ...
-
-    def routine(self, name: str) -> Routine | None: ...
-
-
 class Temporary(NamedTuple):
     fields: Fields
     # Lineage goes straight through a temporary table.
@@ -43,7 +38,8 @@ class Temporary(NamedTuple):
 
 
 class Names(Struct):
-    project: Project
+    # What lies outside the script.
+    project: "Walk"
     # The Google Cloud project of a name that has none.
     database: str
     outcome: Outcome

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlxflow.check.checker import Checker
 from sqlxflow.check.results import OPEN, Fields
+from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.facts.statements import Unrunnable, split
@@ -42,7 +43,7 @@ class Staleness:
         described = (manifest.actions.keys() - selected) | self._kept
         self._checked = Checker(self._describe).check(manifest, selected, described)
         self._stale: set[str] = set()
-        self._changes: dict[str, str] = {}
+        self._change = cache(self._change_of)
         # The tables that an action so far creates or alters, other than its own.
         self._reshaped: dict[str, str] = {}
 
@@ -57,7 +58,7 @@ class Staleness:
                 p for p in action.dependencies if self._manifest.actions[p].kind != "assertion"
             )
         changes: dict[str, list[str]] = {}
-        tables = self._behind_views(parents)
+        tables = reachable(parents, self._behind_view)
         for name in tables:
             if change := self._reshaped.get(name) or self._change(name):
                 changes.setdefault(change, []).append(name)
@@ -88,16 +89,12 @@ class Staleness:
         table = self._describe(action.target) if action.protected or not full_refresh else None
         return table is not None and table.kind == "table"
 
-    def _behind_views(self, names: list[str]) -> list[str]:
-        """Add what unselected views read: their columns follow those of their parents."""
-        actions = self._manifest.actions
-        found = list(dict.fromkeys(names))
-        for name in found:
-            if name in actions and actions[name].kind == "view" and name not in self._selected:
-                found += (parent for parent in actions[name].dependencies if parent not in found)
-        return found
+    def _behind_view(self, name: str) -> tuple[str, ...]:
+        """What an unselected view reads: its columns follow those of its parents."""
+        view = self._manifest.actions.get(name) if name not in self._selected else None
+        return view.dependencies if view and view.kind == "view" else ()
 
-    def _change(self, name: str) -> str:
+    def _change_of(self, name: str) -> str:
         """Say what the run does to a table's columns; nothing if they stay."""
         if name not in self._checked.actions or name in self._kept:
             return ""
@@ -105,11 +102,6 @@ class Staleness:
         is_table = action.kind != "operations" or action.has_output
         if not is_table or name in self._checked.actions[name].routines:
             return ""
-        if name not in self._changes:
-            self._changes[name] = self._compare(action)
-        return self._changes[name]
-
-    def _compare(self, action: Action) -> str:
         if (table := self._describe(action.target)) is None:
             return "must be built first"
         future = self._checked.tables.get(action.name, OPEN)

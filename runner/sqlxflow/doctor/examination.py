@@ -51,7 +51,7 @@ def examine_warehouse(scratch: Scratch, wanted: Collection[str], jobs: int, tell
 
 
 def _create(scratch: Scratch) -> Finding:
-    scratch.create()
+    scratch.warehouse.ensure_dataset(scratch.dataset, scratch.project.location)
     return Finding("create-dataset", "passed", str(scratch.dataset))
 
 

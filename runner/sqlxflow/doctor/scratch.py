@@ -35,9 +35,6 @@ class Scratch:
         self._tag = next(tags, "")
         self._iceberg = next((action.iceberg for action in actions if action.iceberg), None)
 
-    def create(self) -> None:
-        self.warehouse.ensure_dataset(self.dataset, self.project.location)
-
     @property
     def removal(self) -> str:
         return f"DROP SCHEMA IF EXISTS {self.dataset.sql} CASCADE"

@@ -6,9 +6,9 @@ from sqlglot import exp
 
 from sqlxflow.googlesql.errors import Invalid
 from sqlxflow.googlesql.types import UNKNOWN, may_hold
-from sqlxflow.metadata import Column, Partitioning
+from sqlxflow.metadata import PARTITION_DATE, PARTITION_TIME, Column, Partitioning
 
-_PSEUDOCOLUMNS = (Column("_PARTITIONTIME", "TIMESTAMP"), Column("_PARTITIONDATE", "DATE"))
+_PSEUDOCOLUMNS = (PARTITION_TIME, PARTITION_DATE)
 _TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _UNITS: tuple[Literal["HOUR", "DAY", "MONTH", "YEAR"], ...] = ("HOUR", "DAY", "MONTH", "YEAR")
 _NOT_CLUSTERED = ("FLOAT64", "STRUCT", "JSON", "BYTES", "TIME", "INTERVAL")

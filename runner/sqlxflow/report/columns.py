@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlxflow.check.lineage import Column, Lineage
+from sqlxflow.check.lineage import Lineage
 from sqlxflow.check.results import OPEN, CheckedProject, Fields
 from sqlxflow.compiler.manifest import Action, Manifest
-from sqlxflow.googlesql.analyzer.traces import origins
+from sqlxflow.googlesql.analyzer.traces import ColumnRef, origins
 from sqlxflow.googlesql.types import UNKNOWN, is_rest
 
 Json = dict[str, Any]
@@ -16,9 +16,9 @@ def columns_of(manifest: Manifest, checked: CheckedProject | None) -> list[Json]
     """Columns name each other by their places, and a table by its action's or else in words."""
     numbers = {name: number for number, name in enumerate(manifest.actions)}
     places: dict[tuple[str, str], int] = {}
-    columns: list[tuple[Column, Json]] = []
+    columns: list[tuple[ColumnRef, Json]] = []
 
-    def place_of(column: Column, type_: str = "") -> int:
+    def place_of(column: ColumnRef, type_: str = "") -> int:
         name = ".".join(column.path) or "*"
         key = column.table, name.lower()
         if key not in places:
@@ -30,9 +30,9 @@ def columns_of(manifest: Manifest, checked: CheckedProject | None) -> list[Json]
     for name, action in manifest.actions.items():
         fields = checked.tables.get(name, ()) if checked and not action.check else ()
         for path, type_ in _paths(fields):
-            place_of(Column(name, path), type_)
+            place_of(ColumnRef(name, path), type_)
         for doc in action.columns:
-            columns[place_of(Column(name, doc.path))][1]["description"] = doc.description
+            columns[place_of(ColumnRef(name, doc.path))][1]["description"] = doc.description
     if checked:
         lineage = Lineage(checked)
         for column in _used(checked):
@@ -56,7 +56,7 @@ def is_partial(action: Action, checked: CheckedProject | None) -> bool:
     return any(is_rest(name) for name, _ in fields)
 
 
-def _used(checked: CheckedProject) -> Iterator[Column]:
+def _used(checked: CheckedProject) -> Iterator[ColumnRef]:
     """A column of an open table may be named only in a filter, a join or an assertion."""
     for outcome in checked.actions.values():
         written = (write for writes in outcome.writes.values() for write in writes)
@@ -64,7 +64,7 @@ def _used(checked: CheckedProject) -> Iterator[Column]:
             for table, path in origins(trace):
                 is_open = any(is_rest(name) for name, _ in checked.tables.get(table, OPEN))
                 if path and is_open:
-                    yield Column(table, tuple(name.lower() for name in path))
+                    yield ColumnRef(table, tuple(name.lower() for name in path))
 
 
 def _paths(fields: Fields, parent: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:

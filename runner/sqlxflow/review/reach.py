@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from sqlxflow.check.checker import Checker
-from sqlxflow.check.lineage import Column, Lineage
+from sqlxflow.check.lineage import Lineage
 from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.manifest import Manifest, Target
+from sqlxflow.googlesql.analyzer.traces import ColumnRef
 from sqlxflow.metadata import Table
 from sqlxflow.review.comparison import TableDiff
 from sqlxflow.selection import dependents, downstream
@@ -42,7 +43,7 @@ def not_rebuilt(
         lineage, children = Lineage(checked), dependents(manifest)
         for table, names in by_column.items():
             reached.update(lineage.actions_reached(table, names))
-            wholly += _deciding_rows(lineage, [Column(table, (*n.split("."),)) for n in names])
+            wholly += _deciding_rows(lineage, [ColumnRef(table, (*n.split("."),)) for n in names])
         for name in [*by_column, *reached]:
             outcomes = ((child, checked.actions.get(child)) for child in children[name])
             # What the analyzer cannot follow may read any column.
@@ -58,7 +59,7 @@ def _columns(diff: TableDiff) -> list[str]:
     return [*(each.name for each in diff.columns), *(each.name for each in diff.changed_columns)]
 
 
-def _deciding_rows(lineage: Lineage, columns: list[Column]) -> list[str]:
+def _deciding_rows(lineage: Lineage, columns: list[ColumnRef]) -> list[str]:
     readers = (
         each for fed in reachable(columns, lineage.downstream) for each in lineage.readers(fed)
     )

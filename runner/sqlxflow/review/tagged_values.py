@@ -7,11 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from sqlxflow.check.checker import Checker
-from sqlxflow.check.lineage import Column, Lineage
+from sqlxflow.check.lineage import Lineage
 from sqlxflow.check.results import CheckedProject
 from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.manifest import Action, Manifest, Statements, Target
 from sqlxflow.facts.project import facts_of, named_by
+from sqlxflow.googlesql.analyzer.traces import ColumnRef
 from sqlxflow.metadata import Table, column_paths
 from sqlxflow.ports import Mapper, PermanentError, Warehouse, described
 from sqlxflow.review.comparison import HIDDEN
@@ -50,7 +51,7 @@ class TaggedValues:
     def holds(self, table: Target, path: Path) -> bool:
         if not self._reaches_tag(str(table)):
             return False
-        for column in reachable([Column(str(table), path)], lambda c: self._lineage.upstream(c)):
+        for column in reachable([ColumnRef(str(table), path)], lambda c: self._lineage.upstream(c)):
             own = self._tagged.get(column.table, ())
             if any(_overlap(column.path, each) for each in own) or column.table in self._doubtful:
                 return True

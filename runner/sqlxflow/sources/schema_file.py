@@ -7,12 +7,15 @@ from pathlib import Path
 import msgspec
 
 from sqlxflow.googlesql.errors import Invalid
-from sqlxflow.metadata import Column, Partitioning, Table
+from sqlxflow.metadata import (
+    PARTITION_DATE,
+    PARTITION_TIME,
+    Column,
+    Partitioning,
+    Table,
+    pseudocolumns,
+)
 from sqlxflow.ports import PermanentError
-
-# Among a file's columns, this one marks a table that is partitioned by ingestion time.
-PARTITION_TIME = Column("_PARTITIONTIME", "TIMESTAMP")
-PARTITION_DATE = Column("_PARTITIONDATE", "DATE")
 
 _API_NAMES = {"INT64": "INTEGER", "FLOAT64": "FLOAT", "BOOL": "BOOLEAN", "STRUCT": "RECORD"}
 _ALIASES = {
@@ -104,25 +107,14 @@ def _field(column: Column) -> _Field:
 
 
 def table_of(columns: tuple[Column, ...]) -> Table:
-    """Return the table whose file has these columns, which may include pseudocolumns."""
+    """Return the table whose file has these columns, of which a pseudocolumn marks it
+    as partitioned by ingestion time."""
     pseudo = (PARTITION_TIME.name, PARTITION_DATE.name)
     own = tuple(column for column in columns if column.name.upper() not in pseudo)
     if not own:
         raise Invalid("it has only pseudocolumns")
     layout = Partitioning("", "DAY") if own != columns else None
     return Table(kind="table", columns=own, partitioning=layout)
-
-
-def by_ingestion_time(table: Table) -> bool:
-    return table.partitioning is not None and not table.partitioning.column
-
-
-def pseudocolumns(table: Table) -> tuple[Column, ...]:
-    """Return the columns that a query may name, and that `*` leaves out."""
-    if not by_ingestion_time(table):
-        return ()
-    daily = table.partitioning == Partitioning("", "DAY")
-    return (PARTITION_TIME, PARTITION_DATE) if daily else (PARTITION_TIME,)
 
 
 def _columns(fields: list[_Field] | None) -> tuple[Column, ...]:

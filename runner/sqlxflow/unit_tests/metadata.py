@@ -12,7 +12,7 @@ from sqlxflow.facts.edits import edited, in_place_of
 from sqlxflow.facts.mentions import Mention, catalog_views
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.facts.tokens import pseudocolumns_given, quoted
-from sqlxflow.metadata import Column, Partitioning
+from sqlxflow.metadata import PARTITION_IDS, Column, Partitioning
 from sqlxflow.script.columns import type_of
 from sqlxflow.script.partitions import read_partitioning
 
@@ -26,7 +26,6 @@ _VIEWS = {
     "__tables__": "project_id STRING, dataset_id STRING, table_id STRING, row_count INT64, "
     "type INT64, creation_time INT64, last_modified_time INT64",
 }
-_PARTITION_FORMATS = {"HOUR": "%Y%m%d%H", "DAY": "%Y%m%d", "MONTH": "%Y%m", "YEAR": "%Y"}
 Describe = Callable[[str], tuple[Column, ...]]
 
 
@@ -133,7 +132,7 @@ def _partition_id(given: _Input) -> str:
         name = f"CAST({column} - MOD({column} - ({start}), {step}) AS STRING)"
     else:
         inside = f"EXTRACT(YEAR FROM {column}) BETWEEN 1960 AND 2159"
-        pattern = _PARTITION_FORMATS[given.partitioning.unit]
+        pattern = PARTITION_IDS[given.partitioning.unit]
         name = f"FORMAT_TIMESTAMP('{pattern}', CAST({column} AS TIMESTAMP))"
     cases = f"WHEN {column} IS NULL THEN '__NULL__' WHEN {inside} THEN {name}"
     return f"CASE {cases} ELSE '__UNPARTITIONED__' END"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from sqlxflow.check.lineage import Column, Lineage, Reader
+from sqlxflow.check.lineage import Lineage, Reader
 from sqlxflow.check.results import CheckedProject
 from sqlxflow.cli.views.terminal import Reporter, Screen, print_json
 from sqlxflow.control.options import Project
 from sqlxflow.control.wording import counted
+from sqlxflow.googlesql.analyzer.traces import ColumnRef
 from sqlxflow.googlesql.types import UNKNOWN
 
 _VERBS = {
@@ -34,16 +35,16 @@ def show_lineage(
         Screen().say("\n".join(_tree(graph, column, downstream)))
 
 
-def _tree(graph: Lineage, root: Column, downstream: bool) -> Iterator[str]:
-    shown: set[Column] = set()
-    waiting: list[tuple[Column | Reader, str, str]] = [(root, "", "")]
+def _tree(graph: Lineage, root: ColumnRef, downstream: bool) -> Iterator[str]:
+    shown: set[ColumnRef] = set()
+    waiting: list[tuple[ColumnRef | Reader, str, str]] = [(root, "", "")]
     while waiting:
         item, branch, indent = waiting.pop()
         if isinstance(item, Reader):
             verbs = " and ".join(_VERBS[role] for role in item.roles)
             yield f"{branch}{item.action} ({verbs} on it)"
             continue
-        below: list[Column | Reader] = [*graph.upstream(item)]
+        below: list[ColumnRef | Reader] = [*graph.upstream(item)]
         if downstream:
             below = [*graph.downstream(item), *graph.readers(item)]
         type_ = graph.type_of(item)
@@ -57,7 +58,7 @@ def _tree(graph: Lineage, root: Column, downstream: bool) -> Iterator[str]:
             )
 
 
-def as_json(graph: Lineage, root: Column, downstream: bool) -> dict[str, object]:
+def as_json(graph: Lineage, root: ColumnRef, downstream: bool) -> dict[str, object]:
     """List each column once, with its neighbours: as a tree, a wide DAG would have no end."""
     columns, seen, listed = [root], {root}, []
     for column in columns:

@@ -10,9 +10,8 @@ from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.project import read_by
 from sqlxflow.facts.tokens import is_one_expression
 from sqlxflow.gcp.sampling import Original, Originals, Row
-from sqlxflow.metadata import Column
+from sqlxflow.metadata import PARTITION_TIME, Column, by_ingestion_time
 from sqlxflow.ports import CredentialsError, PermanentError
-from sqlxflow.sources.schema_file import PARTITION_TIME, by_ingestion_time
 
 # A sparse table must not cost a call for each of its thousands of partitions.
 MOST_PARTS = 100

@@ -40,10 +40,13 @@ class Trace(Struct, eq=False):
     line: int = 0
 
 
-class Origin(NamedTuple):
+class ColumnRef(NamedTuple):
     table: str
-    # A column and fields inside it. It is empty for a whole row.
+    # A column and fields inside it. It is empty for a whole row, or all columns of an open table.
     path: Path
+
+    def __str__(self) -> str:
+        return f"{self.table}.{'.'.join(self.path) or '*'}"
 
 
 def known(traces: Iterable[Trace | None]) -> tuple[Trace, ...]:
@@ -75,9 +78,9 @@ def struct_trace(fields: Iterable[tuple[str, Trace | None]]) -> Trace | None:
     return Trace(Derivation.STRUCT, "", members) if members else None
 
 
-def origins(trace: Trace, path: Path = ()) -> list[Origin]:
+def origins(trace: Trace, path: Path = ()) -> list[ColumnRef]:
     """Return the tables' columns that a value, or the field at `path` in it, comes from."""
-    found: dict[Origin, None] = {}
+    found: dict[ColumnRef, None] = {}
     seen: set[tuple[Trace, Path]] = set()
     waiting = [(trace, path)]
     while waiting:
@@ -85,7 +88,7 @@ def origins(trace: Trace, path: Path = ()) -> list[Origin]:
         if item not in seen:
             seen.add(item)
             if item[0].step is Derivation.TABLE:
-                found[Origin(item[0].label, item[1])] = None
+                found[ColumnRef(item[0].label, item[1])] = None
             waiting += reversed(list(_below(*item)))
     return list(found)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.scripts import alter as a
-from sqlxflow.googlesql.scripts.columns import ColumnDefinition, Options, with_constraint
+from sqlxflow.googlesql.scripts.columns import ColumnDefinition, with_constraint
 from sqlxflow.googlesql.scripts.ddl import KINDS
 from sqlxflow.googlesql.types import NUMBERS, from_column, quote
 from sqlxflow.local.warehouse import storage
@@ -25,7 +25,7 @@ from sqlxflow.metadata import Column
 from sqlxflow.script.columns import named
 
 
-class Alteration:
+class _AlteredTable:
     """A table in the course of one ALTER statement."""
 
     def __init__(self, session: Session, target: Target, entry: TableEntry) -> None:
@@ -36,13 +36,18 @@ class Alteration:
             case a.Rename(name):
                 self.rename(name)
             case a.SetOptions(options):
-                self.set_options(options)
+                table = with_options(self.session.evaluate, self.entry.table, options)
+                self.entry = replace(self.entry, table=table)
             case a.AddColumn(definition, if_absent):
                 self.add_column(definition, if_absent)
             case a.AddConstraint(name, kind):
-                self.add_constraint(name, kind)
+                constraints = with_constraint(self.entry.constraints, name, kind)
+                self.entry = replace(self.entry, constraints=constraints)
             case a.DropConstraint(name, if_exists):
-                self.drop_constraint(name, if_exists)
+                constraints = dict(self.entry.constraints)
+                if not constraints.pop(name, None) and not if_exists:
+                    raise Invalid(f"Not found: Constraint {name}")
+                self.entry = replace(self.entry, constraints=constraints)
             case a.OnColumn(name, if_exists):
                 if column := named(self.entry.table.columns, name):
                     self._apply_to(column, change.change)
@@ -56,22 +61,21 @@ class Alteration:
             case a.Rename(name):
                 self.rename_column(column, name)
             case a.SetOptions(options):
-                self.set_column_options(column, options)
+                described = with_column_options(self.session.evaluate, column, options)
+                self._replace_column(column, described)
             case a.DropColumn():
                 self.drop_column(column)
             case a.DropNotNull():
-                self.drop_not_null(column)
+                if column.mode == "REQUIRED":
+                    self._replace_column(column, replace(column, mode="NULLABLE"))
             case a.SetDefault(text):
-                self.set_default(column, text)
+                name = column.name.lower()
+                set_default(self.session, self.target, self.entry, name, text or "NULL")
+                self._note("defaults", column, text)
             case a.SetType(definition):
                 self.set_type(column, definition)
             case _:
                 assert_never(change)
-
-    def set_options(self, options: Options) -> None:
-        self.entry = replace(
-            self.entry, table=with_options(self.session.evaluate, self.entry.table, options)
-        )
 
     def rename(self, name: str) -> None:
         transaction, new = self.session.transaction, replace(self.target, name=name)
@@ -114,13 +118,6 @@ class Alteration:
             self._note(notes, column, None)
             self._note(notes, renamed, note)
 
-    def set_column_options(self, column: Column, options: Options) -> None:
-        self._replace_column(column, with_column_options(self.session.evaluate, column, options))
-
-    def drop_not_null(self, column: Column) -> None:
-        if column.mode == "REQUIRED":
-            self._replace_column(column, replace(column, mode="NULLABLE"))
-
     def set_type(self, column: Column, definition: ColumnDefinition) -> None:
         old, new = from_column(column).type, definition.type
         if old != new:
@@ -132,20 +129,6 @@ class Alteration:
             self._replace_column(column, replace(column, type=new.name))
         self._note("limits", column, definition.limits)
         storage.conform(self.session.transaction, self.target, self.entry)
-
-    def set_default(self, column: Column, text: str | None) -> None:
-        set_default(self.session, self.target, self.entry, column.name.lower(), text or "NULL")
-        self._note("defaults", column, text)
-
-    def add_constraint(self, name: str, kind: str) -> None:
-        constraints = with_constraint(self.entry.constraints, name, kind)
-        self.entry = replace(self.entry, constraints=constraints)
-
-    def drop_constraint(self, name: str, if_exists: bool) -> None:
-        constraints = dict(self.entry.constraints)
-        if not constraints.pop(name, None) and not if_exists:
-            raise Invalid(f"Not found: Constraint {name}")
-        self.entry = replace(self.entry, constraints=constraints)
 
     def _alter(self, action: str) -> None:
         if self.entry.table.kind != "table":
@@ -175,9 +158,9 @@ def alter(statement: a.Alter, session: Session) -> None:
     target = session.resolve(statement.path)
     if statement.if_exists and not session.find(target):
         return
-    alteration = Alteration(session, target, session.require(target))
+    altered = _AlteredTable(session, target, session.require(target))
     check_kind(session, Key("table", target), statement.kind)
     session.define(Key("table", target))
     for change in statement.changes:
-        alteration.apply(change)
-    session.transaction.put(Key("table", alteration.target), alteration.entry)
+        altered.apply(change)
+    session.transaction.put(Key("table", altered.target), altered.entry)

@@ -35,8 +35,7 @@ from sqlxflow.local.warehouse.entries import (
 from sqlxflow.local.warehouse.partition_filter import aggregates
 from sqlxflow.local.warehouse.scope import StatementCatalog
 from sqlxflow.local.warehouse.session import Session
-from sqlxflow.metadata import Table
-from sqlxflow.sources.schema_file import by_ingestion_time
+from sqlxflow.metadata import Table, by_ingestion_time
 
 
 def create_schema(create: CreateSchema, session: Session) -> None:

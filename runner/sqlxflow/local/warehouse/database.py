@@ -152,6 +152,10 @@ class Database:
                 name = _KEY.decode(key)
                 self.entries[name], self.commits[name] = _ENTRY.decode(value), Commit(tick, written)
 
+    def table(self, target: Target) -> TableEntry | None:
+        entry = self.entries.get(Key("table", target))
+        return entry if isinstance(entry, TableEntry) else None
+
     def advance(self) -> int:
         self.tick += 1
         return self.tick
@@ -295,9 +299,6 @@ class Transaction:
 
     def columns(self, query: str) -> list[tuple[str, "duckdb.sqltypes.DuckDBPyType"]]:
         self.fetch(f"SELECT * FROM ({query}) LIMIT 0")
-        return self.last_columns()
-
-    def last_columns(self) -> list[tuple[str, "duckdb.sqltypes.DuckDBPyType"]]:
         return [(column[0], column[1]) for column in self._connection.cursor.description]
 
     def get(self, key: Key) -> Entry | None:

@@ -17,12 +17,8 @@ from sqlxflow.metadata import Column
 from sqlxflow.ports import NOTICE_COLUMN
 
 
-def query_columns(query: Query, session: Session) -> tuple[Column, ...]:
-    return _translate(query, session)[1]
-
-
 def run_query(query: Query, session: Session) -> None:
-    sql, columns = _translate(query, session)
+    sql, columns = translate_query(query, session)
     if session.dry:
         session.transaction.columns(sql)
     elif session.keeps_rows:
@@ -38,7 +34,7 @@ def run_query(query: Query, session: Session) -> None:
         session.transaction.fetch(f"SELECT max(hash(COLUMNS(*))) FROM ({stored})")
 
 
-def _translate(query: Query, session: Session) -> tuple[str, tuple[Column, ...]]:
+def translate_query(query: Query, session: Session) -> tuple[str, tuple[Column, ...]]:
     sql, fields = session.translate(query.code)
     names = [field.name for field in fields]
     if not all(names) or len({name.lower() for name in names}) < len(names):

@@ -11,7 +11,7 @@ from sqlxflow.local.warehouse import creating, storage
 from sqlxflow.local.warehouse.columns import check_names, column_of
 from sqlxflow.local.warehouse.entries import FileFormat, Key, TableEntry, held_as
 from sqlxflow.local.warehouse.session import Session
-from sqlxflow.local.warehouse.sources import NO_FILE
+from sqlxflow.local.warehouse.sources.folder import NO_FILE
 from sqlxflow.metadata import Column
 from sqlxflow.script.columns import named
 

@@ -12,8 +12,7 @@ from sqlxflow.googlesql.scripts.reader import NamePath
 from sqlxflow.googlesql.types import INT64, STRING, TIMESTAMP, Field, from_column, quote
 from sqlxflow.local.warehouse.entries import TableEntry, held_as
 from sqlxflow.local.warehouse.namespace import Namespace
-from sqlxflow.metadata import Column
-from sqlxflow.sources.schema_file import PARTITION_TIME, pseudocolumns
+from sqlxflow.metadata import PARTITION_IDS, PARTITION_TIME, Column, pseudocolumns
 
 Rows = Iterator[tuple[Any, ...]]
 _TABLE = "table_catalog table_schema table_name"
@@ -22,7 +21,6 @@ _TYPES = {
     **dict.fromkeys(("row_count", "type"), INT64),
     "creation_time": TIMESTAMP,
 }
-_PARTITION_FORMATS = {"HOUR": "%Y%m%d%H", "DAY": "%Y%m%d", "MONTH": "%Y%m", "YEAR": "%Y"}
 
 
 def names_a_view(path: NamePath) -> bool:
@@ -73,7 +71,7 @@ def _datasets(namespace: Namespace, place: NamePath) -> Iterator[tuple[str, str]
     made = {
         k.target.schema for k in namespace.transaction.permanent() if k.target.database == project
     }
-    return ((project, name) for name in sorted(made | namespace.sources.datasets(project)))
+    return ((project, name) for name in sorted(made | namespace.sources.folder.datasets(project)))
 
 
 def _yes(fact: object) -> str:
@@ -137,7 +135,7 @@ def _partitions(namespace: Namespace, target: Target, entry: TableEntry) -> Rows
         name = f"CAST({column} - ({column} - {start}) % {step} AS VARCHAR)"
     else:
         inside = f"year({column}) BETWEEN 1960 AND 2159"
-        name = f"strftime({column}, '{_PARTITION_FORMATS[partitioning.unit]}')"
+        name = f"strftime({column}, '{PARTITION_IDS[partitioning.unit]}')"
     yield from namespace.transaction.fetch(
         f"""SELECT CASE WHEN {column} IS NULL THEN '__NULL__' WHEN {inside} THEN {name}
         ELSE '__UNPARTITIONED__' END, count(*) FROM {held_as(target)} GROUP BY 1 ORDER BY 1"""

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from sqlxflow.googlesql.analyzer.values import text
 from sqlxflow.googlesql.types import Field, from_column, quote
-from sqlxflow.metadata import Column, Table
-from sqlxflow.sources.schema_file import PARTITION_DATE, PARTITION_TIME, pseudocolumns
+from sqlxflow.metadata import PARTITION_DATE, PARTITION_TIME, Column, Table, pseudocolumns
 
 _TIME, _DATE = PARTITION_TIME.name, PARTITION_DATE.name
 

@@ -11,7 +11,7 @@ from sqlxflow.googlesql.scripts.reader import NamePath
 from sqlxflow.googlesql.types import INT64, STRING, Type
 from sqlxflow.local.warehouse.database import Transaction
 from sqlxflow.local.warehouse.entries import SESSION, TableEntry
-from sqlxflow.local.warehouse.sources import SourceTables
+from sqlxflow.local.warehouse.sources.folder import SourceTables
 from sqlxflow.local.warehouse.steps import Steps
 from sqlxflow.local.warehouse.view_cache import ViewCache
 

@@ -12,8 +12,7 @@ from sqlglot import exp
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.googlesql.analyzer.functions import AGGREGATES
 from sqlxflow.googlesql.errors import Invalid
-from sqlxflow.metadata import Table
-from sqlxflow.sources.schema_file import pseudocolumns
+from sqlxflow.metadata import Table, pseudocolumns
 
 
 class Need(NamedTuple):

@@ -14,7 +14,7 @@ from sqlxflow.local.warehouse import copies, patches, versions
 from sqlxflow.local.warehouse.database import Database, Stop, Transaction
 from sqlxflow.local.warehouse.entries import Dataset, Key, TableEntry, dataset_key
 from sqlxflow.local.warehouse.scripts import Scripts
-from sqlxflow.local.warehouse.sources import SourceTables
+from sqlxflow.local.warehouse.sources.folder import SourceTables
 from sqlxflow.metadata import Access, Column, Hidden, Member, MetadataPatch, Reading, Table
 from sqlxflow.ports import (
     JobMissing,
@@ -67,14 +67,13 @@ class DuckWarehouse:
         self._database.close()
 
     def describe(self, target: Target) -> Table | None:
-        entry = self._database.entries.get(Key("table", target))
-        if target in self._sources.declared or (isinstance(entry, TableEntry) and entry.source):
+        entry = self._database.table(target)
+        if target in self._sources.declared or (entry and entry.source):
             entry = self._change(lambda transaction: self._sources.refresh(transaction, target))
-        return entry.table if isinstance(entry, TableEntry) else None
+        return entry.table if entry else None
 
     def changed_at(self, target: Target) -> float:
-        entry = self._database.entries.get(Key("table", target))
-        if isinstance(entry, TableEntry) and entry.source:
+        if (entry := self._database.table(target)) and entry.source:
             return self._sources.changed_at(target)
         commit = self._database.commits.get(Key("table", target))
         return commit.at if commit else 0
@@ -138,11 +137,9 @@ class DuckWarehouse:
             self._change(lambda transaction: transaction.put(key, Dataset()))
 
     def patch(self, target: Target, patch: MetadataPatch) -> None:
-        key = Key("table", target)
-        old = self._database.entries.get(key)
-        if isinstance(old, TableEntry) and patches.only_annotates(patch):
+        if (old := self._database.table(target)) and patches.only_annotates(patch):
             new = patches.patched(old, patch)
-            if new == old or self._database.annotate(key, old, new):
+            if new == old or self._database.annotate(Key("table", target), old, new):
                 return
         self._change(lambda transaction: patches.apply(transaction, target, patch))
 

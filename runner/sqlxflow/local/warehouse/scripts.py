@@ -13,10 +13,10 @@ from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.scripts.parser import parse_script
 from sqlxflow.googlesql.scripts.statements import Query, Unrunnable
 from sqlxflow.local.warehouse.database import Connection, Database, Stop, Stopped
-from sqlxflow.local.warehouse.dml import query_columns
+from sqlxflow.local.warehouse.dml import translate_query
 from sqlxflow.local.warehouse.interpreter import Interpreter
 from sqlxflow.local.warehouse.session import Session
-from sqlxflow.local.warehouse.sources import SourceTables
+from sqlxflow.local.warehouse.sources.folder import SourceTables
 from sqlxflow.local.warehouse.steps import Mode, StartOver, Steps
 from sqlxflow.local.warehouse.view_cache import ViewCache
 from sqlxflow.metadata import Column
@@ -52,7 +52,7 @@ class Scripts:
         def work(session: Session) -> None:
             interpreter = Interpreter(session)
             interpreter.run(body[:-1])
-            found.append(interpreter.step(lambda: query_columns(query, session)))
+            found.append(interpreter.step(lambda: translate_query(query, session)[1]))
 
         self._ask(sql, work, "trial")
         return found[-1]
@@ -101,7 +101,7 @@ class Scripts:
         """
         for target in {Target(*parts) for parts in _READ_TABLE.findall(sql)}:
             with suppress(PermanentError, Stopped, duckdb.Error):
-                if self._sources.exist_for(target):
+                if self._sources.folder.find(target):
                     self._database.change(partial(self._sources.load_all, pattern=target), stop)
 
 

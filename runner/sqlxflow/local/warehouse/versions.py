@@ -10,7 +10,7 @@ from msgspec import json
 
 from sqlxflow.local.warehouse.database import Database
 from sqlxflow.local.warehouse.entries import Entry, Key, Routine, TableEntry
-from sqlxflow.local.warehouse.sources import SourceTables
+from sqlxflow.local.warehouse.sources.folder import SourceTables
 from sqlxflow.messages import digest
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Lookup, PermanentError, Version
@@ -18,7 +18,8 @@ from sqlxflow.ports import Lookup, PermanentError, Version
 
 def version(database: Database, sources: SourceTables, lookup: Lookup) -> Version | None:
     key = Key("routine" if lookup.role == "routine" else "table", lookup.target)
-    if lookup.role in ("input", "shard") and _may_be_file(database, sources, key):
+    is_read = lookup.role in ("input", "shard")
+    if is_read and sources.follows_file(key.target, database.table(key.target)):
         # Loading a file moves the version, so it must not be left to the job that reads it.
         try:
             if database.change(partial(sources.refresh, target=lookup.target)) is None:
@@ -40,11 +41,6 @@ def version(database: Database, sources: SourceTables, lookup: Lookup) -> Versio
         expires=table is not None and _has_option(table, "expiration_timestamp"),
         doubt=_doubt(table) if table else "",
     )
-
-
-def _may_be_file(database: Database, sources: SourceTables, key: Key) -> bool:
-    entry = database.entries.get(key)
-    return not isinstance(entry, TableEntry) or bool(entry.source) or key.target in sources.declared
 
 
 def _definition(entry: Entry) -> str:

@@ -8,7 +8,7 @@ from sqlxflow.googlesql.types import STRING, Field, Type, quote
 from sqlxflow.local.warehouse import ingestion, partition_filter
 from sqlxflow.local.warehouse.entries import TableEntry, held_as
 from sqlxflow.local.warehouse.namespace import Namespace
-from sqlxflow.local.warehouse.sources import NO_ROWS
+from sqlxflow.local.warehouse.sources.folder import NO_ROWS
 from sqlxflow.local.warehouse.storage import reshaped
 
 _SUFFIX = Field("_TABLE_SUFFIX", STRING)

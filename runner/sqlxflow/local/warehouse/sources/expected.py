@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from sqlxflow.googlesql.errors import Invalid
 from sqlxflow.local.warehouse.entries import FileFormat
-from sqlxflow.metadata import Column
+from sqlxflow.metadata import PARTITION_DATE, PARTITION_TIME, Column
 from sqlxflow.script.columns import named
-from sqlxflow.sources.schema_file import PARTITION_DATE, PARTITION_TIME
 
 Schema = tuple[Column, ...]
 # One such column must not keep a query from all the others.

@@ -22,9 +22,10 @@ from sqlxflow.local.warehouse.entries import (
 )
 from sqlxflow.local.warehouse.sources import delimited, missing, readers
 from sqlxflow.local.warehouse.sources.expected import Expected, holdable
+from sqlxflow.metadata import by_ingestion_time
 from sqlxflow.ports import PermanentError
 from sqlxflow.sources.data_folder import DataFolder, Files, not_found, shown
-from sqlxflow.sources.schema_file import by_ingestion_time, read_schema, table_of
+from sqlxflow.sources.schema_file import read_schema, table_of
 
 NO_ROWS = "A source that it read has only a schema file, and so no rows."
 # The state of the files of a table that has none.
@@ -40,11 +41,8 @@ class SourceTables:
         actions: Mapping[str, Action],
         project: str,
     ) -> None:
-        self._folder = DataFolder(folder, project, actions)
+        self.folder = DataFolder(folder, project, actions)
         self.declared, self._actions = declared, actions
-
-    def datasets(self, project: str) -> set[str]:
-        return self._folder.datasets(project)
 
     def is_stand_in(self, target: Target) -> bool:
         """Tell whether the table's file is what the project loads into it, and so not the table."""
@@ -55,29 +53,26 @@ class SourceTables:
             for named, use in named_by(action, target.database)
         )
 
-    def exist_for(self, pattern: Target) -> bool:
-        return bool(self._folder.find(pattern))
-
     def changed_at(self, target: Target) -> float:
-        files = self._folder.find(target).get(target.name)
+        files = self.folder.find(target).get(target.name)
         return max((path.stat().st_mtime for path in files.rows), default=0) if files else 0
 
     def load_all(self, transaction: Transaction, pattern: Target) -> None:
         """Refresh one table, or all that a wildcard takes in."""
-        for name, files in self._folder.find(pattern).items():
+        for name, files in self.folder.find(pattern).items():
             self._refresh(transaction, replace(pattern, name=name), files)
 
     def refresh(self, transaction: Transaction, target: Target) -> TableEntry | None:
         entry = transaction.table(target)
-        if is_temporary(target) or not self._follows_file(target, entry):
+        if is_temporary(target) or not self.follows_file(target, entry):
             return entry
-        return self._refresh(transaction, target, self._folder.find(target).get(target.name))
+        return self._refresh(transaction, target, self.folder.find(target).get(target.name))
 
     def tables(
         self, transaction: Transaction, dataset: Target, prefix: str
     ) -> dict[Target, TableEntry]:
         """Return a dataset's tables whose names have the prefix, in order."""
-        files, inside = self._folder.find(replace(dataset, name=f"{prefix}*")), dataset_key(dataset)
+        files, inside = self.folder.find(replace(dataset, name=f"{prefix}*")), dataset_key(dataset)
         made = {
             target.name
             for space, target in transaction.permanent()
@@ -89,35 +84,32 @@ class SourceTables:
 
     def missing(self, target: Target, reader: str) -> Invalid:
         """`reader` is the last part of the name of the action that runs, if one does."""
-        if self._folder.path is None or is_temporary(target):
+        if self.folder.path is None or is_temporary(target):
             return Invalid(not_found(target))
         cause = missing.unbuilt(target, self._actions, reader)
-        cause = cause or missing.no_file(target, self._folder, target in self.declared)
+        cause = cause or missing.no_file(target, self.folder, target in self.declared)
         return Invalid(f"{not_found(target)} {cause}")
 
     def stand_in(
         self, transaction: Transaction, target: Target, format_: FileFormat, may_lack: bool
     ) -> tuple[TableEntry, str]:
         """Read the file that takes the place of those which a statement names in the cloud."""
-        files = self._folder.find(target).get(target.name)
+        files = self.folder.find(target).get(target.name)
         if files := files or (_no_file(format_) if may_lack else None):
             return _read(transaction, files, format_)
-        raise Invalid(f"{not_found(target)} {missing.no_stand_in(target, self._folder)}")
+        raise Invalid(f"{not_found(target)} {missing.no_stand_in(target, self.folder)}")
 
-    def _follows_file(self, target: Target, entry: TableEntry | None) -> bool:
+    def follows_file(self, target: Target, entry: TableEntry | None) -> bool:
         return entry is None or bool(entry.source) or target in self.declared
 
     def _refresh(
         self, transaction: Transaction, target: Target, files: Files | None
     ) -> TableEntry | None:
         old = transaction.table(target)
-        if not self._follows_file(target, old):
+        if not self.follows_file(target, old):
             return old
         if not (files := files or _no_file(old.file_format if old else None)):
             return None if old and old.source else old
-        if len(files.rows) > 1:
-            names = " and ".join(map(shown, files.rows))
-            raise Invalid(f"{names} are both sources of {target}. Keep one.")
         if old is None or old.source != _state(files):
             transaction.claim(Key("table", target))
             entry, rows = _read(transaction, files, old.file_format if old else None)
