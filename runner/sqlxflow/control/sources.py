@@ -15,7 +15,7 @@ from sqlxflow.control.options import Compiling, Place, Project
 from sqlxflow.control.wording import counted
 from sqlxflow.history.status import RunView
 from sqlxflow.sources.data_folder import DataFolder, example_stem, not_found, shown
-from sqlxflow.sources.listing import Source, sources_of
+from sqlxflow.sources.listing import SourceTable, sources_of
 
 if TYPE_CHECKING:
     from sqlxflow.control.pull.samples import Sampling
@@ -112,7 +112,7 @@ def _matches(target: Target, pattern: str) -> bool:
     return any(fnmatchcase(name, pattern) for name in names)
 
 
-def _described(source: Source, data: DataFolder) -> dict[str, Any]:
+def _described(source: SourceTable, data: DataFolder) -> dict[str, Any]:
     found = data.find(source.target).values()
     files = {path for each in found for path in (*each.rows, each.schema) if path}
     return {

@@ -7,7 +7,7 @@ from sqlxflow.facts.project import facts_of
 
 
 @dataclass
-class Source:
+class SourceTable:
     # Its name ends in `*` if it is a wildcard.
     target: Target
     declared: bool = False
@@ -17,13 +17,13 @@ class Source:
     readers: set[str] = field(default_factory=set)
 
 
-def sources_of(manifest: Manifest) -> list[Source]:
+def sources_of(manifest: Manifest) -> list[SourceTable]:
     """Return the sources in order of name. A disabled action neither reads nor builds."""
-    found: dict[Target, Source] = {}
+    found: dict[Target, SourceTable] = {}
     built: set[Target] = set()
 
-    def source(target: Target) -> Source:
-        return found.setdefault(target, Source(target))
+    def source(target: Target) -> SourceTable:
+        return found.setdefault(target, SourceTable(target))
 
     for action in manifest.actions.values():
         if action.kind == "declaration":

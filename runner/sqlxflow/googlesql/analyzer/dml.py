@@ -8,7 +8,7 @@ from sqlxflow.googlesql.analyzer import expressions, queries, sources
 from sqlxflow.googlesql.analyzer.coercion import coerce, distance
 from sqlxflow.googlesql.analyzer.fragments import EMPTY, Fragment, compose, join
 from sqlxflow.googlesql.analyzer.inspection import Write
-from sqlxflow.googlesql.analyzer.scope import Named, Scope, Source, fields_of, members, nearest
+from sqlxflow.googlesql.analyzer.scope import FromItem, Named, Scope, fields_of, members, nearest
 from sqlxflow.googlesql.analyzer.values import Value, fail, fill, struct
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.syntax import line_of, only, path_of
@@ -76,7 +76,7 @@ def merge(node: exp.Merge, scope: Scope) -> Fragment:
     return sql
 
 
-def _clause(when: exp.When, table: Source, scope: Scope) -> Fragment:
+def _clause(when: exp.When, table: FromItem, scope: Scope) -> Fragment:
     condition, action = when.args.get("condition"), when.args["then"]
     sql = (
         " AND " + expressions.condition_of(condition, scope, "WHEN", "filter").sql

@@ -68,7 +68,7 @@ def select_list(columns: Sequence[Named]) -> Fragment:
     )
 
 
-class Source(NamedTuple):
+class FromItem(NamedTuple):
     """One item of a FROM clause."""
 
     name: str
@@ -108,11 +108,11 @@ def members(value: Value) -> list[Named]:
     return [Named(f.name, value.member(index)) for index, f in enumerate(value.type.fields)]
 
 
-def value_table(name: str, row: Value) -> Source:
+def value_table(name: str, row: Value) -> FromItem:
     if row.type == UNKNOWN:
-        return Source(name, [Named(REST.name, row)], value=row)
+        return FromItem(name, [Named(REST.name, row)], value=row)
     columns = members(row) if row.type.name == "STRUCT" else [Named(name, row)]
-    return Source(name, columns, value=row)
+    return FromItem(name, columns, value=row)
 
 
 def field_of(value: Value, name: str) -> Value:
@@ -162,7 +162,7 @@ def _unlisted(columns: Sequence[Named], name: str) -> Value | None:
     return unknown(field_trace(either(rests), name)) if rests else None
 
 
-def _hidden(sources: Sequence[Source], name: str) -> Value | None:
+def _hidden(sources: Sequence[FromItem], name: str) -> Value | None:
     if not name.startswith("_"):
         return None
     return _listed([column for source in sources for column in source.hidden()], name)
@@ -183,7 +183,7 @@ class Scope(Struct):
     depth: int = 0
     # If set, errors are recorded there instead of raised, and the SQL is of no use.
     inspection: Inspection | None = None
-    sources: list[Source] = []
+    sources: list[FromItem] = []
     # What `*` gives, and what a bare name may mean.
     columns: list[Named] = []
     # The SELECT list, in the clauses that see it.
@@ -229,14 +229,14 @@ class Scope(Struct):
         self.tables += 1
         return f"_t{self.depth}_{self.tables}"
 
-    def add(self, source: Source) -> None:
+    def add(self, source: FromItem) -> None:
         other = self.source(source.name) if source.name else None
         if other and not (other.path and source.path and other.path != source.path):
             raise Invalid(f"Duplicate table alias {source.name} in the same FROM clause")
         self.sources.append(source)
         self.columns.extend(source.columns)
 
-    def source(self, name: str) -> Source | None:
+    def source(self, name: str) -> FromItem | None:
         lowered = name.lower()
         for source in self.sources:
             if source.name.lower() == lowered:

@@ -12,10 +12,10 @@ from sqlxflow.googlesql.analyzer.comparisons import compare, connect
 from sqlxflow.googlesql.analyzer.fragments import EMPTY, Fragment, compose
 from sqlxflow.googlesql.analyzer.inspection import unknown
 from sqlxflow.googlesql.analyzer.scope import (
+    FromItem,
     Named,
     Query,
     Scope,
-    Source,
     column_name,
     field_of_each,
     nearest,
@@ -65,7 +65,7 @@ def add_table(node: exp.Table, scope: Scope) -> Fragment:
     path = () if written else tuple(path_of(node) or (node.name,))
     shown, hidden = columns(relation.fields), partial(columns, relation.hidden)
     is_quoted = bool(node.meta_get("quoted_table"))
-    scope.add(Source(written or node.name, shown, hidden, None, path, is_quoted))
+    scope.add(FromItem(written or node.name, shown, hidden, None, path, is_quoted))
     return Fragment(f"{relation.sql} AS {alias}", relation.traits)
 
 
@@ -76,7 +76,7 @@ def add_query(query: Query, name: str, scope: Scope) -> Fragment:
         trace = read_trace(value.trace, name if query.value_table else column)
         read = _column(alias, column_name(index, column), value.type, trace)
         columns.append(Named(column, convert(read, concrete(read.type))))
-    scope.add(value_table(name, columns[0].value) if query.value_table else Source(name, columns))
+    scope.add(value_table(name, columns[0].value) if query.value_table else FromItem(name, columns))
     return compose("({}) AS {}", query.sql, alias)
 
 
@@ -99,7 +99,7 @@ def _item(node: exp.Expr, scope: Scope) -> Fragment:
         error.line = error.line or line_of(node)
         scope.reject(error)
     name = _name_of(node)
-    scope.add(Source("" if scope.source(name) else name, [rest_of()]))
+    scope.add(FromItem("" if scope.source(name) else name, [rest_of()]))
     # It may have been an array, which can be joined with no condition.
     scope.positions.append("")
     return EMPTY

@@ -19,7 +19,7 @@ from sqlxflow.local.warehouse.columns import (
 )
 from sqlxflow.local.warehouse.creating import set_default
 from sqlxflow.local.warehouse.dropping import check_kind
-from sqlxflow.local.warehouse.entries import Key, TableEntry, held_as
+from sqlxflow.local.warehouse.entries import EntryKey, TableEntry, held_as
 from sqlxflow.local.warehouse.session import Session
 from sqlxflow.metadata import Column
 from sqlxflow.script.columns import named
@@ -81,9 +81,9 @@ class _AlteredTable:
         transaction, new = self.session.transaction, replace(self.target, name=name)
         if transaction.table(new):
             raise Invalid(f"Already Exists: Table {new}")
-        transaction.claim(Key("table", new))
+        transaction.claim(EntryKey("table", new))
         self._alter(f"RENAME TO {held_as(new)}")
-        transaction.put(Key("table", self.target), None)
+        transaction.put(EntryKey("table", self.target), None)
         self.target, self.entry = new, replace(self.entry, source="")
 
     def add_column(self, definition: ColumnDefinition, if_absent: bool) -> None:
@@ -159,8 +159,8 @@ def alter(statement: a.Alter, session: Session) -> None:
     if statement.if_exists and not session.find(target):
         return
     altered = _AlteredTable(session, target, session.require(target))
-    check_kind(session, Key("table", target), statement.kind)
-    session.define(Key("table", target))
+    check_kind(session, EntryKey("table", target), statement.kind)
+    session.define(EntryKey("table", target))
     for change in statement.changes:
         altered.apply(change)
-    session.transaction.put(Key("table", altered.target), altered.entry)
+    session.transaction.put(EntryKey("table", altered.target), altered.entry)

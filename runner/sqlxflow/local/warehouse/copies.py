@@ -12,7 +12,7 @@ from sqlxflow.facts.project import read_by
 from sqlxflow.googlesql.analyzer.values import text
 from sqlxflow.local.warehouse import storage
 from sqlxflow.local.warehouse.database import Connection, Database, Stop, Transaction
-from sqlxflow.local.warehouse.entries import Entry, Key, Routine, TableEntry, held_as
+from sqlxflow.local.warehouse.entries import Entry, EntryKey, RoutineEntry, TableEntry, held_as
 from sqlxflow.ports import PermanentError
 
 _COPY = "sqlxflow_copy"
@@ -26,15 +26,15 @@ def copy_tables(database: Database, path: Path, targets: Iterable[Target]) -> No
         theirs = other.entries
 
     def inputs(target: Target) -> list[Target]:
-        entry = theirs.get(Key("table", target))
+        entry = theirs.get(EntryKey("table", target))
         return read_by(target, entry.table.query) if isinstance(entry, TableEntry) else []
 
     def copy(transaction: Transaction) -> None:
         for key, entry in theirs.items():
-            if isinstance(entry, Routine) and transaction.get(key) != entry:
+            if isinstance(entry, RoutineEntry) and transaction.get(key) != entry:
                 transaction.put(key, entry)
         for target in reachable(targets, inputs):
-            _copy(transaction, target, theirs.get(Key("table", target)))
+            _copy(transaction, target, theirs.get(EntryKey("table", target)))
 
     with Connection(database, Stop()) as connection:
         connection.cursor.execute(f"ATTACH {text(str(path))} AS {_COPY} (READ_ONLY)")
@@ -59,6 +59,6 @@ def _copy(transaction: Transaction, target: Target, entry: Entry | None) -> None
         )
     storage.drop(transaction, target)
     table = replace(entry.table, labels=entry.table.labels | {_COPY: str(target)})
-    transaction.put(Key("table", target), replace(entry, table=table))
+    transaction.put(EntryKey("table", target), replace(entry, table=table))
     if not entry.is_view:
         transaction.fetch(f"CREATE TABLE {held_as(target)} AS FROM {_COPY}.{held_as(target)}")

@@ -27,7 +27,7 @@ from sqlxflow.local.warehouse.columns import (
 from sqlxflow.local.warehouse.entries import (
     SESSION,
     Dataset,
-    Key,
+    EntryKey,
     TableEntry,
     held_as,
     is_temporary,
@@ -39,7 +39,7 @@ from sqlxflow.metadata import Table, by_ingestion_time
 
 
 def create_schema(create: CreateSchema, session: Session) -> None:
-    key = Key("dataset", session.dataset(create.head.path))
+    key = EntryKey("dataset", session.dataset(create.head.path))
     if create.head.goes_ahead(session.transaction.get(key), f"Dataset {key.target}"):
         session.define(key)
         session.transaction.put(key, Dataset())
@@ -65,9 +65,9 @@ def create_table(create: CreateTable, session: Session) -> None:
     # A table loaded from a file gives way to any that SQL makes.
     if old and (old.file_format or not old.source):
         check_replaceable(target, old.table, entry.table)
-    session.define(Key("table", target))
+    session.define(EntryKey("table", target))
     if entry.is_view:
-        session.transaction.put(Key("table", target), entry)
+        session.transaction.put(EntryKey("table", target), entry)
         return
     if rows and session.dry:
         rows = f"SELECT * FROM ({rows}) LIMIT 0"

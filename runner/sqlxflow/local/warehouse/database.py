@@ -23,7 +23,7 @@ from sqlxflow.local.warehouse.engine import configure, explain, provide_python
 from sqlxflow.local.warehouse.entries import (
     Dataset,
     Entry,
-    Key,
+    EntryKey,
     TableEntry,
     dataset_key,
     is_temporary,
@@ -58,7 +58,7 @@ _NOT_DAMAGE = re.compile(
     re.IGNORECASE,
 )
 _DAMAGE = re.compile(r"Corrupt database file|Could not read enough bytes from file .*\.duckdb")
-_KEY, _ENTRY = json.Decoder(Key), json.Decoder(Entry)
+_KEY, _ENTRY = json.Decoder(EntryKey), json.Decoder(Entry)
 
 
 class Commit(NamedTuple):
@@ -71,7 +71,7 @@ class Commit(NamedTuple):
 class Conflict(Exception):
     """Another transaction is changing the object, or has changed it since this one began."""
 
-    def __init__(self, key: Key) -> None:
+    def __init__(self, key: EntryKey) -> None:
         self.key = key
 
 
@@ -86,15 +86,15 @@ class Database:
         self.committing = threading.Lock()
         # Guards all below, and is notified when a transaction ends.
         self.turn = threading.Condition()
-        self.entries: dict[Key, Entry] = {}
+        self.entries: dict[EntryKey, Entry] = {}
         self.outcomes: dict[str, str] = {}
-        self.writers: dict[Key, Transaction] = {}
-        self.written_at: dict[Key, int] = {}
+        self.writers: dict[EntryKey, Transaction] = {}
+        self.written_at: dict[EntryKey, int] = {}
         # The last commit of each object's definition or rows.
-        self.commits: dict[Key, Commit] = {}
+        self.commits: dict[EntryKey, Commit] = {}
         self.tick = 0
         # Entries whose latest descriptions and labels will go out with the next commit.
-        self.unwritten: dict[Key, Entry | None] = {}
+        self.unwritten: dict[EntryKey, Entry | None] = {}
         self._idle: list[duckdb.DuckDBPyConnection] = []
         self.path = path
         with ExitStack() as on_error:
@@ -153,7 +153,7 @@ class Database:
                 self.entries[name], self.commits[name] = _ENTRY.decode(value), Commit(tick, written)
 
     def table(self, target: Target) -> TableEntry | None:
-        entry = self.entries.get(Key("table", target))
+        entry = self.entries.get(EntryKey("table", target))
         return entry if isinstance(entry, TableEntry) else None
 
     def advance(self) -> int:
@@ -191,7 +191,7 @@ class Database:
                 finally:
                     transaction.rollback()
 
-    def annotate(self, key: Key, old: Entry, new: Entry) -> bool:
+    def annotate(self, key: EntryKey, old: Entry, new: Entry) -> bool:
         """Spare a change of descriptions or labels its own commit, if nothing is in the way.
 
         A kill may lose it, and the action's next run then makes it again.
@@ -259,7 +259,7 @@ class Connection:
 
     def __init__(self, database: Database, stop: Stop) -> None:
         self.database, self.stop, self.cursor = database, stop, database.take_cursor()
-        self.temporary: dict[Key, Entry] = {}
+        self.temporary: dict[EntryKey, Entry] = {}
 
     def __enter__(self) -> "Connection":
         return self
@@ -270,7 +270,7 @@ class Connection:
         else:
             self.database.give_back(self.cursor)
 
-    def wait_for(self, key: Key) -> None:
+    def wait_for(self, key: EntryKey) -> None:
         with self.database.turn:
             while key in self.database.writers:
                 self.stop.check()
@@ -282,8 +282,8 @@ class Transaction:
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._database = connection, connection.database
-        self._changes: dict[Key, Entry | None] = {}
-        self._claims: set[Key] = set()
+        self._changes: dict[EntryKey, Entry | None] = {}
+        self._claims: set[EntryKey] = set()
         # How often it has set out to change something.
         self.writes = 0
         self._has_python = False
@@ -301,21 +301,21 @@ class Transaction:
         self.fetch(f"SELECT * FROM ({query}) LIMIT 0")
         return [(column[0], column[1]) for column in self._connection.cursor.description]
 
-    def get(self, key: Key) -> Entry | None:
+    def get(self, key: EntryKey) -> Entry | None:
         if key in self._changes:
             return self._changes[key]
         return self._snapshot.get(key) or self._connection.temporary.get(key)
 
     def table(self, target: Target) -> TableEntry | None:
-        entry = self.get(Key("table", target))
+        entry = self.get(EntryKey("table", target))
         return entry if isinstance(entry, TableEntry) else None
 
-    def permanent(self) -> Iterator[Key]:
+    def permanent(self) -> Iterator[EntryKey]:
         """Yield the key of everything permanent."""
         everything = self._snapshot | self._changes
         return (k for k, entry in everything.items() if entry and not is_temporary(k.target))
 
-    def claim(self, key: Key, appending: bool = False) -> None:
+    def claim(self, key: EntryKey, appending: bool = False) -> None:
         """Become the object's only writer. Call this before DuckDB changes it."""
         if not is_temporary(key.target):
             database = self._database
@@ -327,7 +327,7 @@ class Transaction:
                 self._claims.add(key)
         self.writes += 1
 
-    def put(self, key: Key, entry: Entry | None) -> None:
+    def put(self, key: EntryKey, entry: Entry | None) -> None:
         self.claim(key)
         self._changes[key] = entry
         dataset = dataset_key(key.target)
@@ -385,7 +385,9 @@ def _row(commit: Commit, kind: str, key: object, value: object) -> str:
     return f"({commit.tick}, '{commit.at!r}', '{kind}', {', '.join(encoded)})"
 
 
-def _changed(entries: dict[Key, Entry], changes: dict[Key, Entry | None]) -> dict[Key, Entry]:
+def _changed(
+    entries: dict[EntryKey, Entry], changes: dict[EntryKey, Entry | None]
+) -> dict[EntryKey, Entry]:
     """Return a changed copy, since open transactions still read the original."""
     entries = entries.copy()
     for key, entry in changes.items():

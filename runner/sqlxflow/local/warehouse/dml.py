@@ -10,7 +10,7 @@ from sqlxflow.googlesql.syntax import table_path
 from sqlxflow.googlesql.types import INT64, Field, to_column
 from sqlxflow.local.warehouse import storage
 from sqlxflow.local.warehouse.engine import printable
-from sqlxflow.local.warehouse.entries import Key, TableEntry, held_as
+from sqlxflow.local.warehouse.entries import EntryKey, TableEntry, held_as
 from sqlxflow.local.warehouse.scope import ROW_ID, StatementCatalog
 from sqlxflow.local.warehouse.session import Session
 from sqlxflow.metadata import Column
@@ -59,7 +59,7 @@ def change_rows(change: Change, session: Session) -> None:
             check, _ = translate(duplicates, StatementCatalog(session, row_ids_of=target))
         if session.transaction.fetch(check):
             raise Invalid("UPDATE/MERGE must match at most one source row for each target row")
-    session.transaction.claim(Key("table", target), appending=isinstance(tree, exp.Insert))
+    session.transaction.claim(EntryKey("table", target), appending=isinstance(tree, exp.Insert))
     [(count,)] = session.transaction.fetch(sql)
     if count and not isinstance(tree, exp.Delete):
         storage.conform(session.transaction, target, entry)
@@ -70,7 +70,7 @@ def truncate(statement: Truncate, session: Session) -> None:
     target = session.resolve(statement.path)
     _writable(session, target)
     if not session.dry:
-        session.transaction.claim(Key("table", target))
+        session.transaction.claim(EntryKey("table", target))
         _record(session, target, session.transaction.fetch(f"TRUNCATE {held_as(target)}")[0][0])
 
 

@@ -3,7 +3,7 @@
 from sqlxflow.googlesql.errors import Invalid
 from sqlxflow.googlesql.scripts.ddl import KINDS, Drop
 from sqlxflow.local.warehouse import storage
-from sqlxflow.local.warehouse.entries import SESSION, Key, dataset_key
+from sqlxflow.local.warehouse.entries import SESSION, EntryKey, dataset_key
 from sqlxflow.local.warehouse.session import Session
 
 
@@ -34,17 +34,17 @@ def drop(statement: Drop, session: Session) -> None:
             session.transaction.put(doomed, None)
 
 
-def _key(statement: Drop, session: Session) -> Key:
+def _key(statement: Drop, session: Session) -> EntryKey:
     if statement.kind == "SCHEMA":
-        return Key("dataset", session.dataset(statement.path))
+        return EntryKey("dataset", session.dataset(statement.path))
     if statement.kind not in KINDS:
-        return Key("routine", session.qualify(statement.path, "Routine"))
+        return EntryKey("routine", session.qualify(statement.path, "Routine"))
     if len(statement.path) == 1 and not session.system["@@dataset_id"][0]:
-        return Key("table", session.resolve((SESSION, *statement.path)))
-    return Key("table", session.resolve(statement.path))
+        return EntryKey("table", session.resolve((SESSION, *statement.path)))
+    return EntryKey("table", session.resolve(statement.path))
 
 
-def check_kind(session: Session, key: Key, kind: str) -> None:
+def check_kind(session: Session, key: EntryKey, kind: str) -> None:
     entry = session.transaction.table(key.target)
     # BigQuery takes TABLE for an external table too.
     if entry and entry.table.kind not in (KINDS[kind], "external" if kind == "TABLE" else ""):

@@ -13,7 +13,7 @@ from sqlxflow.metadata import Column, Table
 SESSION = "_SESSION"
 
 
-class Key(NamedTuple):
+class EntryKey(NamedTuple):
     space: Literal["dataset", "table", "routine"]
     target: Target
 
@@ -60,16 +60,16 @@ class TableEntry(Struct, frozen=True, omit_defaults=True, tag=True):
         return self.table.kind in ("view", "materialized_view")
 
 
-class Routine(Struct, frozen=True, tag=True):
+class RoutineEntry(Struct, frozen=True, tag="Routine"):
     # Its CREATE statement.
     text: str
 
 
-Entry = Dataset | TableEntry | Routine
+Entry = Dataset | TableEntry | RoutineEntry
 
 
-def dataset_key(target: Target) -> Key:
-    return Key("dataset", target.dataset)
+def dataset_key(target: Target) -> EntryKey:
+    return EntryKey("dataset", target.dataset)
 
 
 def is_temporary(target: Target) -> bool:

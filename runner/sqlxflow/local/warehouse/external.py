@@ -9,7 +9,7 @@ from sqlxflow.googlesql.scripts.ddl import CreateTable, Load
 from sqlxflow.googlesql.types import STRING, quote
 from sqlxflow.local.warehouse import creating, storage
 from sqlxflow.local.warehouse.columns import check_names, column_of
-from sqlxflow.local.warehouse.entries import FileFormat, Key, TableEntry, held_as
+from sqlxflow.local.warehouse.entries import EntryKey, FileFormat, TableEntry, held_as
 from sqlxflow.local.warehouse.session import Session
 from sqlxflow.local.warehouse.sources.folder import NO_FILE
 from sqlxflow.metadata import Column
@@ -26,7 +26,7 @@ def create_external(create: CreateTable, session: Session) -> None:
     table = creating.laid_out(create, session, replace(entry.table, kind="external"))
     if old:
         creating.check_replaceable(target, old.table, table)
-    session.define(Key("table", target))
+    session.define(EntryKey("table", target))
     storage.create(
         session.transaction, target, replace(entry, table=table, file_format=format_), rows
     )
@@ -42,7 +42,7 @@ def load(statement: Load, session: Session) -> None:
     if old and not statement.overwrite and not create.columns:
         format_ = replace(format_, columns=old.table.columns, more_columns=False, given_last=False)
     entry, rows = _stand_in(session, target, format_)
-    session.define(Key("table", target))
+    session.define(EntryKey("table", target))
     if old and not statement.overwrite:
         _append(session, target, old, entry.table.columns, rows)
         return

@@ -16,7 +16,7 @@ from sqlxflow.googlesql.scripts.reader import Code
 from sqlxflow.googlesql.syntax import parse_expression
 from sqlxflow.googlesql.types import BOOL, STRING, Field, Type, struct_of
 from sqlxflow.local.warehouse.commands import run_command
-from sqlxflow.local.warehouse.entries import Key, Routine
+from sqlxflow.local.warehouse.entries import EntryKey, RoutineEntry
 from sqlxflow.local.warehouse.session import Session, check_storable
 from sqlxflow.ports import PermanentError
 
@@ -281,8 +281,10 @@ class Interpreter:
         session, name = self._session, ".".join(call.path)
         if call.path[0].upper() == "BQ":
             raise Unsupported(f"CALL {name}")
-        routine = session.transaction.get(Key("routine", session.qualify(call.path, "Procedure")))
-        procedure = stored_procedure(routine.text) if isinstance(routine, Routine) else None
+        routine = session.transaction.get(
+            EntryKey("routine", session.qualify(call.path, "Procedure"))
+        )
+        procedure = stored_procedure(routine.text) if isinstance(routine, RoutineEntry) else None
         if procedure is None:
             raise Invalid(f"Not found: Procedure {name}")
         if len(call.arguments) != len(procedure.parameters):

@@ -9,7 +9,7 @@ from sqlxflow.compiler.manifest import ColumnDoc, Target
 from sqlxflow.googlesql.types import quote
 from sqlxflow.local.warehouse import storage
 from sqlxflow.local.warehouse.database import Transaction
-from sqlxflow.local.warehouse.entries import Key, TableEntry, held_as
+from sqlxflow.local.warehouse.entries import EntryKey, TableEntry, held_as
 from sqlxflow.metadata import Column, MetadataPatch
 from sqlxflow.script.columns import named
 
@@ -36,7 +36,7 @@ def patched(old: TableEntry, patch: MetadataPatch) -> TableEntry:
 def apply(transaction: Transaction, target: Target, patch: MetadataPatch) -> None:
     if not (old := transaction.table(target)) or (new := patched(old, patch)) == old:
         return
-    transaction.put(Key("table", target), new)
+    transaction.put(EntryKey("table", target), new)
     types = dict(old.fields)
     for name, type_ in new.fields:
         if types.get(name) == type_ or new.is_view:

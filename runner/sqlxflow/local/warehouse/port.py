@@ -12,7 +12,7 @@ import duckdb
 from sqlxflow.compiler.manifest import Action, Target
 from sqlxflow.local.warehouse import copies, patches, versions
 from sqlxflow.local.warehouse.database import Database, Stop, Transaction
-from sqlxflow.local.warehouse.entries import Dataset, Key, TableEntry, dataset_key
+from sqlxflow.local.warehouse.entries import Dataset, EntryKey, TableEntry, dataset_key
 from sqlxflow.local.warehouse.scripts import Scripts
 from sqlxflow.local.warehouse.sources.folder import SourceTables
 from sqlxflow.metadata import Access, Column, Hidden, Member, MetadataPatch, Reading, Table
@@ -75,7 +75,7 @@ class DuckWarehouse:
     def changed_at(self, target: Target) -> float:
         if (entry := self._database.table(target)) and entry.source:
             return self._sources.changed_at(target)
-        commit = self._database.commits.get(Key("table", target))
+        commit = self._database.commits.get(EntryKey("table", target))
         return commit.at if commit else 0
 
     def versions(self, lookups: Sequence[Lookup]) -> list[Version | None]:
@@ -139,7 +139,7 @@ class DuckWarehouse:
     def patch(self, target: Target, patch: MetadataPatch) -> None:
         if (old := self._database.table(target)) and patches.only_annotates(patch):
             new = patches.patched(old, patch)
-            if new == old or self._database.annotate(Key("table", target), old, new):
+            if new == old or self._database.annotate(EntryKey("table", target), old, new):
                 return
         self._change(lambda transaction: patches.apply(transaction, target, patch))
 

@@ -7,7 +7,7 @@ from sqlxflow.googlesql.analyzer.catalog import Function
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.scripts.ddl import CreateRoutine
 from sqlxflow.googlesql.scripts.javascript import spelled
-from sqlxflow.local.warehouse.entries import Key, Routine
+from sqlxflow.local.warehouse.entries import EntryKey, RoutineEntry
 from sqlxflow.local.warehouse.scope import StatementCatalog
 from sqlxflow.local.warehouse.session import Session
 
@@ -16,10 +16,10 @@ def create_routine(create: CreateRoutine, session: Session) -> None:
     if create.head.temporary and create.function:
         _define_temporary(create, session, create.function)
         return
-    key = Key("routine", session.qualify(create.head.path, "Routine"))
+    key = EntryKey("routine", session.qualify(create.head.path, "Routine"))
     if create.head.goes_ahead(session.transaction.get(key), f"Routine {key.target}"):
         session.define(key)
-        session.transaction.put(key, Routine(create.text))
+        session.transaction.put(key, RoutineEntry(create.text))
         if isinstance(create.function, Unsupported):
             session.notice(f"Defined, but cannot be called locally: {create.function.construct}.")
         elif create.function and all(type_ for _, type_ in create.function.parameters):

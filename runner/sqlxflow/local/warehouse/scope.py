@@ -16,7 +16,7 @@ from sqlxflow.googlesql.scripts.reader import NamePath, parse_query
 from sqlxflow.googlesql.syntax import line_of, table_path
 from sqlxflow.googlesql.types import INT64, Field, quote
 from sqlxflow.local.warehouse import information_schema, ingestion, partition_filter, wildcards
-from sqlxflow.local.warehouse.entries import Key, Routine, TableEntry, held_as
+from sqlxflow.local.warehouse.entries import EntryKey, RoutineEntry, TableEntry, held_as
 from sqlxflow.local.warehouse.namespace import Namespace
 from sqlxflow.local.warehouse.partition_filter import Need
 from sqlxflow.local.warehouse.view_cache import Shape, View, shape_of
@@ -61,7 +61,7 @@ class StatementCatalog:
         namespace, found = self._namespace, None
         if len(path) == 1:
             found = None if self._inside else namespace.functions.get(path[0].lower())
-        elif isinstance(routine := self._routine(path), Routine):
+        elif isinstance(routine := self._routine(path), RoutineEntry):
             found = stored_function(routine.text)
         if len(path) > 1:
             self._has_read(None)
@@ -119,7 +119,7 @@ class StatementCatalog:
                 writing.reads |= reads
 
     def _routine(self, path: NamePath) -> object:
-        return self._namespace.transaction.get(Key("routine", self._namespace.qualify(path)))
+        return self._namespace.transaction.get(EntryKey("routine", self._namespace.qualify(path)))
 
     def _pass_on(self, need: Need | None) -> None:
         if need and not self._inside:

@@ -11,7 +11,7 @@ from sqlxflow.googlesql.analyzer.translate import Translation, translate, transl
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.scripts.reader import Code
 from sqlxflow.googlesql.types import TIMESTAMP, Type
-from sqlxflow.local.warehouse.entries import Key, is_temporary
+from sqlxflow.local.warehouse.entries import EntryKey, is_temporary
 from sqlxflow.local.warehouse.namespace import Namespace
 from sqlxflow.local.warehouse.scope import StatementCatalog
 
@@ -31,7 +31,7 @@ class Session(Namespace):
     def notice(self, text: str) -> None:
         self.steps.notices[text] = None
 
-    def define(self, key: Key) -> None:
+    def define(self, key: EntryKey) -> None:
         """Claim an object for DDL."""
         if self.steps.in_transaction and not is_temporary(key.target):
             raise Invalid("DDL on permanent objects is not allowed inside a transaction")

@@ -13,7 +13,7 @@ import duckdb
 
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.local.warehouse.database import Conflict, Connection, Transaction
-from sqlxflow.local.warehouse.entries import Key
+from sqlxflow.local.warehouse.entries import EntryKey
 from sqlxflow.ports import JobOutcome, PermanentError
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ _ROLLED_BACK = "The script never committed its transaction: it was rolled back."
 
 
 class StartOver(Exception):
-    def __init__(self, mode: Mode, wait_for: Key | None = None) -> None:
+    def __init__(self, mode: Mode, wait_for: EntryKey | None = None) -> None:
         self.mode, self.wait_for = mode, wait_for
 
 
@@ -138,7 +138,7 @@ class Steps:
         self.abandon()
         self._aborted |= self.in_transaction
 
-    def _give_way(self, key: Key, writes_to_keep: int) -> None:
+    def _give_way(self, key: EntryKey, writes_to_keep: int) -> None:
         if self._mode != "stepwise" and (writes_to_keep or self.in_transaction):
             raise StartOver(self._mode, wait_for=key)
         self.abandon()

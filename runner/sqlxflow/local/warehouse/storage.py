@@ -12,7 +12,7 @@ from sqlxflow.googlesql.analyzer.values import text
 from sqlxflow.googlesql.types import Type, from_column, quote
 from sqlxflow.local.warehouse import ingestion
 from sqlxflow.local.warehouse.database import Transaction
-from sqlxflow.local.warehouse.entries import Key, TableEntry, held_as, is_temporary
+from sqlxflow.local.warehouse.entries import EntryKey, TableEntry, held_as, is_temporary
 from sqlxflow.metadata import Column, Table
 
 
@@ -22,7 +22,7 @@ def new_entry(columns: Sequence[Column]) -> TableEntry:
 
 def create(transaction: Transaction, target: Target, entry: TableEntry, query: str | None) -> None:
     """Make or replace a table. The query's columns are the entry's."""
-    transaction.put(Key("table", target), entry)
+    transaction.put(EntryKey("table", target), entry)
     head = f"CREATE OR REPLACE {'TEMP ' * is_temporary(target)}TABLE {held_as(target)}"
     if query is None:
         fields = (*entry.fields, *ingestion.hidden_fields(entry.table))
@@ -35,7 +35,7 @@ def create(transaction: Transaction, target: Target, entry: TableEntry, query: s
 
 
 def drop(transaction: Transaction, target: Target) -> None:
-    transaction.put(Key("table", target), None)
+    transaction.put(EntryKey("table", target), None)
     transaction.fetch(f"DROP TABLE IF EXISTS {held_as(target)}")
 
 

@@ -9,7 +9,7 @@ import duckdb
 from msgspec import json
 
 from sqlxflow.local.warehouse.database import Database
-from sqlxflow.local.warehouse.entries import Entry, Key, Routine, TableEntry
+from sqlxflow.local.warehouse.entries import Entry, EntryKey, RoutineEntry, TableEntry
 from sqlxflow.local.warehouse.sources.folder import SourceTables
 from sqlxflow.messages import digest
 from sqlxflow.metadata import Table
@@ -17,7 +17,7 @@ from sqlxflow.ports import Lookup, PermanentError, Version
 
 
 def version(database: Database, sources: SourceTables, lookup: Lookup) -> Version | None:
-    key = Key("routine" if lookup.role == "routine" else "table", lookup.target)
+    key = EntryKey("routine" if lookup.role == "routine" else "table", lookup.target)
     is_read = lookup.role in ("input", "shard")
     if is_read and sources.follows_file(key.target, database.table(key.target)):
         # Loading a file moves the version, so it must not be left to the job that reads it.
@@ -46,7 +46,7 @@ def version(database: Database, sources: SourceTables, lookup: Lookup) -> Versio
 def _definition(entry: Entry) -> str:
     if isinstance(entry, TableEntry):
         return entry.table.query
-    return entry.text if isinstance(entry, Routine) else ""
+    return entry.text if isinstance(entry, RoutineEntry) else ""
 
 
 def _doubt(table: Table) -> str:

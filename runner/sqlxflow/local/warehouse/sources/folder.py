@@ -14,8 +14,8 @@ from sqlxflow.local.warehouse import ingestion, storage
 from sqlxflow.local.warehouse.columns import check_names
 from sqlxflow.local.warehouse.database import Transaction
 from sqlxflow.local.warehouse.entries import (
+    EntryKey,
     FileFormat,
-    Key,
     TableEntry,
     dataset_key,
     is_temporary,
@@ -111,7 +111,7 @@ class SourceTables:
         if not (files := files or _no_file(old.file_format if old else None)):
             return None if old and old.source else old
         if old is None or old.source != _state(files):
-            transaction.claim(Key("table", target))
+            transaction.claim(EntryKey("table", target))
             entry, rows = _read(transaction, files, old.file_format if old else None)
             if old and old.file_format:
                 table = replace(old.table, columns=entry.table.columns)
