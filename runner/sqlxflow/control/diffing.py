@@ -17,9 +17,9 @@ from sqlxflow.control.choosing import from_folder, selection_from
 from sqlxflow.control.listener import Listener
 from sqlxflow.control.options import Compiling, Matching, Picks
 from sqlxflow.control.reviewing import Comparing
+from sqlxflow.facts.previews import columns_in
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.stamps import stamps
-from sqlxflow.facts.tokens import tokenize
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse, described, limits_of
 from sqlxflow.review import trial_days
@@ -172,7 +172,7 @@ def _conditions(
     warehouse: Warehouse, manifest: Manifest, names: Iterable[str], where: str
 ) -> dict[str, tuple[str, str]]:
     """Each table's condition, with a note where that is not `--where`."""
-    words = {token.parts[0] for token in tokenize(where) if token.kind == "path"}
+    words = columns_in(where)
     tables = {name: warehouse.describe(manifest.actions[name].target) for name in names}
     fitting = {
         name

@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,16 +13,9 @@ from sqlxflow.compiler.names import Names, as_written
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import build, flags_of
 from sqlxflow.control.options import Compiling
-from sqlxflow.facts.outline.nesting import nest
+from sqlxflow.facts.previews import limit_clause, variables_needed
 from sqlxflow.facts.repeats import temporary
-from sqlxflow.facts.statements import (
-    Statement,
-    Unrunnable,
-    only_fills_variables,
-    split,
-    steps_in,
-    variables_set,
-)
+from sqlxflow.facts.statements import Statement, Unrunnable, only_fills_variables, split
 from sqlxflow.googlesql.lexer import tokenize
 from sqlxflow.ports import JobOptions, PermanentError, limits_of
 from sqlxflow.script.draft import after_setup
@@ -58,8 +50,9 @@ def query(backend: Backend, compiling: Compiling, text: str, limit: int | None =
         statements = []
     is_query = bool(statements) and statements[-1].is_query
     if is_query and limit is not None:
+        # One row more tells whether there are others.
         end = statements[-1].tokens[-1].end
-        text = text[:end] + _limit_clause(statements[-1], limit) + text[end:]
+        text = text[:end] + limit_clause(statements[-1], limit + 1) + text[end:]
     return _rows(backend, text, None, limit, is_single=is_query and len(statements) == 1)
 
 
@@ -141,7 +134,7 @@ def _preview(backend: Backend, manifest: Manifest, action: Action, limit: int | 
     if len(setup) < len(before):
         lines = selection.some_of([str(each.line) for each in before if each not in setup])
         backend.listener.note(f"The statements at these lines of {file} were not run: {lines}.")
-    clause = "" if limit is None else _limit_clause(last, limit)
+    clause = "" if limit is None else limit_clause(last, limit + 1)
     sql = after_setup(setup, Sql(last.sql.text + clause, last.sql.lines))
     options = limits_of(manifest.settings_for(action), sqlxflow_show=action.target.name)
     try:
@@ -153,16 +146,12 @@ def _preview(backend: Backend, manifest: Manifest, action: Action, limit: int | 
 
 def _refuse_unset(skipped: list[Statement], run: list[Statement], file: str) -> None:
     """Without the statement that sets a variable, the rows would not be the model's."""
-    read = (step.tokens[2 * (step.verb in ("DECLARE", "SET")) :] for step in steps_in(run))
-    used = {token.parts[0] for tokens in read for token in tokens}
-    for statement in skipped:
-        setting = (step for step in statement.steps if step.verb != "DECLARE")
-        for name in sorted(used.intersection(n for s in setting for n in variables_set(s)[0])):
-            raise SqlxflowError(
-                f"{file}:{statement.line}: The query needs {name}, which this statement "
-                "sets. It may also change tables, so it is not run. Set the variable in a "
-                "statement of its own, or build the table with `sqlxflow run`."
-            )
+    for statement, name in variables_needed(skipped, run):
+        raise SqlxflowError(
+            f"{file}:{statement.line}: The query needs {name}, which this statement "
+            "sets. It may also change tables, so it is not run. Set the variable in a "
+            "statement of its own, or build the table with `sqlxflow run`."
+        )
 
 
 def _unbuilt(backend: Backend, manifest: Manifest, action: Action) -> str:
@@ -172,15 +161,6 @@ def _unbuilt(backend: Backend, manifest: Manifest, action: Action) -> str:
         return ""
     words = ["--actions", *missing, "--include-deps", *flags_of(manifest.overrides)]
     return f"\nIt reads tables that are not built yet:  {backend.command('run', *words)}"
-
-
-def _limit_clause(statement: Statement, limit: int) -> str:
-    """Brackets around a query would lose its order, and WITH RECURSIVE cannot stand in any."""
-    keys = [item.key for item in nest(statement.tokens)]
-    # One row more tells whether there are others.
-    if ("|", ">") in pairwise(keys):
-        return f" |> LIMIT {limit + 1}"
-    return "" if "LIMIT" in keys or keys[0] == "FROM" else f" LIMIT {limit + 1}"
 
 
 def _rows(

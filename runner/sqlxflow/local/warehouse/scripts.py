@@ -1,6 +1,5 @@
 """Takes a script from its text to its outcome, starting it over where `steps` asks for that."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -8,7 +7,8 @@ from typing import Any
 
 import duckdb
 
-from sqlxflow.compiler.manifest import Target
+from sqlxflow.facts.mentions import mentions
+from sqlxflow.facts.project import target_of
 from sqlxflow.googlesql.errors import Invalid, Unsupported
 from sqlxflow.googlesql.scripts.parser import parse_script
 from sqlxflow.googlesql.scripts.statements import Query, Unrunnable
@@ -23,7 +23,6 @@ from sqlxflow.metadata import Column
 from sqlxflow.ports import PermanentError
 
 Work = Callable[[Session], None]
-_READ_TABLE = re.compile(r"\b(?:FROM|JOIN|USING)\s+`([^`.]+)\.(\w+)\.([^`.]+)`", re.IGNORECASE)
 
 
 class Scripts:
@@ -99,7 +98,14 @@ class Scripts:
 
         The script loads whatever this misses, and reports any error with its line.
         """
-        for target in {Target(*parts) for parts in _READ_TABLE.findall(sql)}:
+        folder = self._sources.folder.path
+        named = mentions(sql) if folder and folder.is_dir() else []
+        # What a shorter name means depends on the script's own settings.
+        read = {
+            each.path for each in named if each.place and each.place.is_source and each.path[2:]
+        }
+        for path in read - {each.path for each in named if each.use != "read"}:
+            target = target_of(path, self._project)
             with suppress(PermanentError, Stopped, duckdb.Error):
                 if self._sources.folder.find(target):
                     self._database.change(partial(self._sources.load_all, pattern=target), stop)
