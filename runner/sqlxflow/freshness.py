@@ -75,7 +75,13 @@ def changed_at(warehouse: Warehouse, target: Target, cutoff: float) -> float:
     if changed >= cutoff or not others:
         return changed
     versions = warehouse.versions([Lookup(shard, "output") for shard in others])
-    return max([changed, *(version.changed_at for version in versions if version)])
+    # A version's time leaves out streamed rows, and is 0 where the look-up failed.
+    times = (
+        warehouse.changed_at(shard) if version.doubt else version.changed_at
+        for shard, version in zip(others, versions, strict=True)
+        if version
+    )
+    return max([changed, *times])
 
 
 def rows_of(warehouse: Warehouse, target: Target, rule: Freshness, now: float) -> RowSearch:

@@ -49,11 +49,14 @@ def query(backend: Backend, compiling: Compiling, text: str, limit: int | None =
         # The warehouse says it in its own words.
         statements = []
     is_query = bool(statements) and statements[-1].is_query
-    if is_query and limit is not None:
-        # One row more tells whether there are others.
+    is_single = is_query and len(statements) == 1
+    if is_query:
         end = statements[-1].tokens[-1].end
-        text = text[:end] + limit_clause(statements[-1], limit + 1) + text[end:]
-    return _rows(backend, text, None, limit, is_single=is_query and len(statements) == 1)
+        # One row more tells whether there are others.
+        clause = "" if limit is None else limit_clause(statements[-1], limit + 1)
+        # With a final semicolon, BigQuery's columns would be found by running it again.
+        text = text[:end] + clause + ("" if is_single else text[end:])
+    return _rows(backend, text, None, limit, is_single)
 
 
 def show(backend: Backend, compiling: Compiling, word: str, limit: int | None) -> Rows:
