@@ -90,3 +90,13 @@ def test_a_command_that_stops_things_says_when_it_only_guesses_the_place(project
     project.write({".df-credentials.json": '{"projectId": "p"}'})
     project.write({"sqlxflow.yaml": "workflows: { daily: { schedule: '0 3 * * *' } }"})
     assert project.cli(*words.split(), fails="maybe").stderr.count("add --on bigquery") == 1
+
+
+def test_check_compares_with_the_builds_of_the_usual_backend(remote):
+    remote.define(events=EVENTS, other=EVENTS)
+    remote.cli("run")
+    remote.define(other=f"{EVENTS} WHERE id > 1")
+    project = Project(remote.root)
+    assert "2 actions" in project.cli("check", "--changed").output
+    project.write({"sqlxflow.yaml": "backend: bigquery"})
+    assert "1 action" in project.cli("check", "--changed").output

@@ -42,7 +42,9 @@ def to_check(
     from sqlxflow.control.backends import open_backend
     from sqlxflow.control.choosing import choose
 
-    with open_backend(Place(project.project_dir, project.env, "local")) as backend:
+    # `--changed` must select what `run --changed` would. No other selection asks a backend.
+    place = Place(project.project_dir, project.env, None if picks.changed else "local")
+    with open_backend(place) as backend:
         choice = choose(backend, picks, compiling)
     return choice.as_compiled, choice.reasons
 
