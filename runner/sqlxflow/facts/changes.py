@@ -8,7 +8,7 @@ from sqlxflow.compiler.manifest import Action, Statements
 from sqlxflow.facts.computed import UNKNOWN, Texts, cut
 from sqlxflow.facts.repeats import TRANSACTIONS, WRITING, History
 from sqlxflow.facts.statements import Statement, Unrunnable, split
-from sqlxflow.facts.tokens import tokenize
+from sqlxflow.facts.tokens import path_of, tokenize
 from sqlxflow.googlesql.lexer import Token, find, key_at
 from sqlxflow.googlesql.splitter import Segment, split_script
 
@@ -177,7 +177,7 @@ def _of_step(step: Segment, line: int) -> Iterator[Change]:
     yield Change(verb, path, line, "SCHEMA" in about.head, tuple(about.head))
     rest = about.tokens[about.after_target :]
     if step.verb == "ALTER" and (key_at(rest, 0), key_at(rest, 1)) == ("RENAME", "TO"):
-        yield Change("CREATE", (*path[:-1], _path(rest[2:])[-1]), line)
+        yield Change("CREATE", (*path[:-1], path_of(rest[2:])[-1]), line)
 
 
 def _procedures(step: Segment) -> list[Segment]:
@@ -204,9 +204,4 @@ def _parameters(tokens: list[Token]) -> list[str]:
 
 
 def _target(step: Segment) -> tuple[str, ...]:
-    return _path(step.tokens[len(step.head) : step.after_target])
-
-
-def _path(tokens: list[Token]) -> tuple[str, ...]:
-    name = "".join(token.text for token in tokens).replace("`", "")
-    return tuple(part.strip() for part in name.split("."))
+    return path_of(step.tokens[len(step.head) : step.after_target])

@@ -21,5 +21,12 @@ def keys_of(action: Action) -> set[str]:
     return {key.strip("`").lower() for key in action.unique_key}
 
 
+def replaced_by(action: Action) -> list[str]:
+    """The columns by which a load finds the stored rows that it replaces."""
+    if action.strategy == "overwrite":
+        return list(filter(None, [partition_column(action)]))
+    return sorted(keys_of(action)) if action.strategy == "merge" else []
+
+
 def identifies_rows(action: Action, column: str) -> bool:
     return column in keys_of(action) or column == partition_column(action)

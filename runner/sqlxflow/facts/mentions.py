@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from sqlxflow.facts.tokens import path_of
 from sqlxflow.googlesql.lexer import RESERVED, Token, key_at, tokenize
 
 # `files` is an external table, or one that LOAD DATA fills. A routine or a model is called.
@@ -103,7 +104,7 @@ def _calls(tokens: list[Token]) -> Iterator[Mention]:
             end += 2
         is_call = key_at(tokens, end) == "(" or key_at(tokens, start - 1) == "MODEL"
         if is_call and (end > start + 1 or token.kind == "quoted"):
-            path = _path(tokens[start + 2 * (token.key == "SAFE") : end])
+            path = path_of(tokens[start + 2 * (token.key == "SAFE") : end])
             if path[0].upper() not in _BUILT_IN:
                 yield Mention(path, "call")
 
@@ -117,10 +118,6 @@ def _read_in(string: Token) -> Iterator[Mention]:
         tokens = [t for t in tokenize(_UNFINISHED.sub("_", sql)) if t.key != "IMMEDIATE"]
         paths += (m.path for m in _Scan(tokens).run() if m.sure and m.use == "read")
     return (Mention(path, "read") for path in dict.fromkeys(paths))
-
-
-def _path(tokens: list[Token]) -> tuple[str, ...]:
-    return tuple("".join(token.text for token in tokens).replace("`", "").split("."))
 
 
 class _Scan:
@@ -216,7 +213,7 @@ class _Scan:
             return start
         is_call = key_at(tokens, end) == "(" and not is_target
         if not is_call:
-            path = _path(tokens[start:end])
+            path = path_of(tokens[start:end])
             is_source = key_at(tokens, start - 1) in _BEFORE_SOURCE
             place = Place(tokens[start].start, tokens[end - 1].end, is_source, self._alias(end))
             alias = place.alias or path[-1].lower()

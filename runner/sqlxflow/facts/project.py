@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from sqlxflow.compiler.cycles import inverse, reachable
 from sqlxflow.compiler.manifest import Action, Manifest, Target
@@ -10,6 +10,7 @@ from sqlxflow.facts.changes import Change, changes_of
 from sqlxflow.facts.mentions import Use, mentions, named_in
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 
 class ActionFacts(NamedTuple):
@@ -62,43 +63,66 @@ def through_views(
     return list(reachable(step(start), lambda name: step(name) if is_view(name) else ()))
 
 
+def cached(fact: Callable[["Facts", *Args], T]) -> Callable[["Facts", *Args], T]:
+    """Work a fact out only once for each manifest and each set of arguments."""
+
+    def once(facts: "Facts", *args: *Args) -> T:
+        if (fact, args) not in facts.known:
+            # Of two threads that work it out, both must go on with the same objects.
+            facts.known.setdefault((fact, args), fact(facts, *args))
+        found: T = facts.known[fact, args]
+        return found
+
+    return once
+
+
 class Facts:
     """Each fact is worked out when it is first asked for. Actions go by their names."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self._known: dict[tuple[Callable[..., Any], str], Any] = {}
+        self.known: dict[object, Any] = {}
 
     def kept(self, fact: Callable[["Facts", str], T], name: str = "") -> T:
-        """Return `fact(self, name)`, which is worked out only once."""
-        if (fact, name) not in self._known:
-            # Of two threads that work it out, both must go on with the same objects.
-            self._known.setdefault((fact, name), fact(self, name))
-        found: T = self._known[fact, name]
-        return found
+        return cached(fact)(self, name)
 
     def of(self, action: Action) -> ActionFacts:
-        return self.kept(_action_facts, action.name)
+        return self._named(action.name)
 
+    @cached
+    def _named(self, name: str) -> ActionFacts:
+        named = named_by(self.manifest.actions[name], self.manifest.project)
+        return ActionFacts(named, self.changes(name))
+
+    @cached
     def changes(self, name: str) -> tuple[Change, ...]:
-        return self.kept(_changes, name)
+        return changes_of(self.manifest.actions[name])
 
     def builders(self, target: Target) -> list[str]:
         """The actions that build or declare a table or a routine, or any shard of a wildcard."""
-        index, key = self.kept(_builders), _key(target)
+        index, key = _builders(self), _key(target)
         if not key.endswith("*"):
             return index.get(key, [])
         return [
             name for each, names in index.items() if each.startswith(key[:-1]) for name in names
         ]
 
+    def builders_of(self, path: Sequence[str]) -> list[str]:
+        """The same for a name as SQL has it. One with no dataset is temporary or built in."""
+        return self.builders(target_of(path, self.manifest.project)) if len(path) > 1 else []
+
+    @cached
     def parents(self, name: str) -> tuple[str, ...]:
         """Its dependencies, and then the actions whose tables it names without `ref()`."""
-        return self.kept(_parents, name)
+        action = self.manifest.actions[name]
+        named = (self.builders(t) for t, use in self.of(action).named if use in ("read", "call"))
+        # Of several actions that each create a table if it is missing, none needs another.
+        plain = (other for builders in named if name not in builders for other in builders)
+        return tuple(dict.fromkeys((*action.dependencies, *plain)))
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         """These actions, and all that their rows can reach."""
-        return set(reachable(names, lambda name: self.kept(_readers).get(name, ())))
+        return set(reachable(names, lambda name: _readers(self).get(name, ())))
 
     def read_by_routines(self, routines: Iterable[Target]) -> list[Target]:
         """What the actions that define these routines read, also through further routines."""
@@ -160,16 +184,8 @@ def _key(target: Target) -> str:
     return str(target).lower()
 
 
-def _changes(facts: Facts, name: str) -> tuple[Change, ...]:
-    return changes_of(facts.manifest.actions[name])
-
-
-def _action_facts(facts: Facts, name: str) -> ActionFacts:
-    action = facts.manifest.actions[name]
-    return ActionFacts(named_by(action, facts.manifest.project), facts.changes(name))
-
-
-def _builders(facts: Facts, _: str) -> dict[str, list[str]]:
+@cached
+def _builders(facts: Facts) -> dict[str, list[str]]:
     project, actions, index = facts.manifest.project, facts.manifest.actions, defaultdict(list)
     for name, action in actions.items():
         # To wait for an assertion's view would be to make a gate of it.
@@ -177,23 +193,14 @@ def _builders(facts: Facts, _: str) -> dict[str, list[str]]:
             index[_key(action.target.in_project(project))].append(name)
     built = {key for key, names in index.items() if actions[names[0]].kind != "declaration"}
     for name, action in actions.items():
-        for verb, path, _line, is_dataset, *_rest in (
-            facts.changes(name) if not action.disabled else ()
-        ):
-            if verb in ("CREATE", "LOAD") and len(path) > 1 and not is_dataset:
-                key = _key(target_of(path, project))
+        for change in facts.changes(name) if not action.disabled else ():
+            if change.verb in ("CREATE", "LOAD") and len(change.path) > 1 and not change.is_dataset:
+                key = _key(target_of(change.path, project))
                 if key not in built and name not in index[key]:
                     index[key].append(name)
     return dict(index)
 
 
-def _readers(facts: Facts, _: str) -> dict[str, list[str]]:
+@cached
+def _readers(facts: Facts) -> dict[str, list[str]]:
     return inverse({n: facts.tables_among(facts.parents(n)) for n in facts.manifest.actions})
-
-
-def _parents(facts: Facts, name: str) -> tuple[str, ...]:
-    action = facts.manifest.actions[name]
-    named = (facts.builders(t) for t, use in facts.of(action).named if use in ("read", "call"))
-    # Of several actions that each create a table if it is missing, none needs another.
-    plain = (other for builders in named if name not in builders for other in builders)
-    return tuple(dict.fromkeys((*action.dependencies, *plain)))

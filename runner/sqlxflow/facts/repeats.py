@@ -2,7 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlxflow.facts.statements import QUERIES, Statement, makes_temporary, steps_in
+from sqlxflow.facts.statements import (
+    QUERIES,
+    Statement,
+    defines_procedure,
+    makes_temporary,
+    steps_in,
+)
 from sqlxflow.facts.tokens import opening
 from sqlxflow.googlesql.lexer import Token, find, key_at
 from sqlxflow.googlesql.splitter import Segment, table_key
@@ -101,7 +107,7 @@ def temporary(statements: Iterable[Statement]) -> list[Statement]:
         if all([history.changes_nothing(step) for step in statement.steps])  # noqa: C419
         and statement.closed
         and _sets_up(statement)
-        and not _defines_procedure(statement)
+        and not defines_procedure(statement.steps)
     ]
 
 
@@ -126,10 +132,6 @@ def replaces(statements: Iterable[Statement], table: str) -> bool:
 def _sets_up(statement: Statement) -> bool:
     """A guard that ends the script is left to the real run."""
     return bool(statement.verbs & {"DECLARE", "SET", *WRITING}) and "RETURN" not in statement.verbs
-
-
-def _defines_procedure(statement: Statement) -> bool:
-    return any(token.key == "CREATE" for step in statement.steps for token in step.control)
 
 
 def _all_rows(condition: list[str]) -> bool:

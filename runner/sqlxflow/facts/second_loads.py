@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from sqlxflow.compiler.manifest import Action, Target
-from sqlxflow.facts.configs import partition_column
+from sqlxflow.facts.configs import replaced_by
 from sqlxflow.facts.mentions import Use, named_in
 from sqlxflow.facts.outline.expressions import Scope
 from sqlxflow.facts.outline.flow import UNREADABLE, flow_of
@@ -19,13 +19,7 @@ from sqlxflow.googlesql.lexer import Token, key_at
 
 def has_unsteady_key(facts: Facts, action: Action, rebuilt: Collection[str]) -> bool:
     """Tell whether a second load would miss the rows of the first, as under a UUID for a key."""
-    return any(origins(facts, action.name, column, rebuilt) for column in _key_columns(action))
-
-
-def _key_columns(action: Action) -> list[str]:
-    if action.strategy == "overwrite":
-        return list(filter(None, [partition_column(action)]))
-    return list(action.unique_key) if action.strategy == "merge" else []
+    return any(origins(facts, action.name, column, rebuilt) for column in replaced_by(action))
 
 
 def has_unsteady_input(
@@ -48,7 +42,7 @@ def has_unsteady_input(
     while more := {name for name, used in made if not used.isdisjoint(unsteady)} - unsteady:
         unsteady |= more
     output = flow_of(facts, action.name).output
-    keys = (output.get(key.strip("`").lower().partition(".")[0]) for key in _key_columns(action))
+    keys = (output.get(key.partition(".")[0]) for key in replaced_by(action))
     leaves = (leaf for key in keys if key for leaf in key.leaves)
     return any(_name(leaf) in unsteady for leaf in leaves if leaf.op in ("column", "routine"))
 

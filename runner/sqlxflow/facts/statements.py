@@ -102,6 +102,10 @@ def makes_temporary(step: Segment) -> bool:
     return step.verb == "CREATE" and bool({"TEMP", "TEMPORARY"} & set(step.head))
 
 
+def defines_procedure(steps: Iterable[Segment]) -> bool:
+    return any(token.key == "CREATE" for step in steps for token in step.control)
+
+
 def reads_rows(step: Segment) -> bool:
     # A temporary function reads its tables when the script calls it.
     defines = {"VIEW", "FUNCTION", "PROCEDURE"} & set(step.head) and not makes_temporary(step)

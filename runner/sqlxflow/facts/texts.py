@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from sqlxflow.compiler.manifest import Action, Sql, Statements
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.tokens import tokenize
 from sqlxflow.googlesql.splitter import Segment, split_script
 
@@ -42,10 +42,7 @@ def table_of(facts: Facts, action: Action) -> str:
     return f"{target.database or facts.manifest.project}.{target.schema}.{target.name}".lower()
 
 
+@cached
 def mentions_clock(facts: Facts, name: str) -> bool:
-    return facts.kept(_mentions_clock, name)
-
-
-def _mentions_clock(facts: Facts, name: str) -> bool:
     action = facts.manifest.actions[name]
     return any(map(READS_CLOCK.search, (*texts_of(action, True), *texts_of(action, False))))

@@ -32,6 +32,12 @@ def tokenize(sql: str) -> list[Token]:
     return lexer.join_paths(sql, lexer.tokenize(sql))
 
 
+def path_of(tokens: Iterable[Token]) -> tuple[str, ...]:
+    """The parts of a name such as `my-project.raw.events`, which may be several tokens."""
+    name = "".join(token.text for token in tokens).replace("`", "")
+    return tuple(part.strip() for part in name.split("."))
+
+
 def opening(tokens: Sequence[Token], index: int) -> int:
     """Return the index of the innermost open parenthesis around a token, or -1."""
     depth = 0

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sqlxflow.causes.protection import ProtectedRows
 from sqlxflow.compiler.manifest import Action, Manifest
-from sqlxflow.facts.project import Facts, facts_of
+from sqlxflow.facts.project import Facts, cached, facts_of
 from sqlxflow.facts.texts import mentions_clock
 from sqlxflow.facts.time.snapshots import keeps_history
 from sqlxflow.metadata import Table
@@ -68,9 +68,10 @@ def _gathers_snapshots(action: Action, manifest: Manifest) -> bool:
         return False
     if action.kind == "operations" and action.target not in facts.written(name):
         return False
-    return (manifest.reads_clock or name in facts.kept(_after_clock)) and keeps_history(facts, name)
+    return (manifest.reads_clock or name in _after_clock(facts)) and keeps_history(facts, name)
 
 
-def _after_clock(facts: Facts, _: str) -> set[str]:
+@cached
+def _after_clock(facts: Facts) -> set[str]:
     """The actions that today's date can reach. This spares the others the reading of their SQL."""
     return facts.downstream(name for name in facts.manifest.actions if mentions_clock(facts, name))

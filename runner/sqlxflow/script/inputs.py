@@ -8,7 +8,7 @@ from sqlxflow.causes.protection import InputHidden
 from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.manifest import Manifest, Target
 from sqlxflow.facts.mentions import named_in
-from sqlxflow.facts.project import Facts, facts_of, target_of
+from sqlxflow.facts.project import Facts, cached, facts_of, target_of
 from sqlxflow.facts.repeats import redefined
 from sqlxflow.facts.statements import Statement, reads_rows
 from sqlxflow.facts.tokens import columns_read
@@ -35,10 +35,10 @@ def start_checking(draft: Draft, warehouse: Warehouse) -> Callable[[], None]:
     shows_values = draft.assertions or action.unique_key or action.strategy == "overwrite"
     is_tagged_view = action.kind == "view" and any(doc.policy_tags for doc in action.columns)
     if shows_values:
-        draft.hides_values = action.name in facts.kept(_after_tags)
+        draft.hides_values = action.name in _after_tags(facts)
         if not draft.hides_values:
             reading = replace(reading, upstream=_upstream(facts, action.name))
-    elif is_tagged_view and action.name not in facts.kept(_after_stored_tags):
+    elif is_tagged_view and action.name not in _after_stored_tags(facts):
         reading = replace(reading, upstream=_upstream(facts, action.name), needs_tag=True)
     answer = warehouse.hidden_input(reading) if reading != Reading() else list
 
@@ -101,7 +101,8 @@ def _named(statements: Iterable[Statement], project: str) -> Iterator[tuple[Targ
                     yield target_of(path, project), use
 
 
-def _after_tags(facts: Facts, _: str) -> set[str]:
+@cached
+def _after_tags(facts: Facts) -> set[str]:
     """The actions with a policy tag in their own config, or in one upstream.
 
     Column lineage needs the analyzer, which the deployed functions do not load. So every value of
@@ -112,7 +113,8 @@ def _after_tags(facts: Facts, _: str) -> set[str]:
     return facts.downstream(tagged)
 
 
-def _after_stored_tags(facts: Facts, _: str) -> set[str]:
+@cached
+def _after_stored_tags(facts: Facts) -> set[str]:
     return facts.downstream(n for n, each in facts.manifest.actions.items() if stated_tags(each))
 
 

@@ -41,7 +41,11 @@ def rebuild(
 ) -> None:
     """With `is_aside`, `old` is what an interrupted swap left under another name."""
     action = draft.action
-    _check_kind(draft, old)
+    if old and old.kind not in create.KEYWORDS:
+        raise draft.rejection(
+            f"{action.name} is a BigQuery {old.kind} table, which no action replaces. "
+            "Drop it, or give the action another name."
+        )
     if action.kind == "incremental" and action.unique_key and draft.settings.check_merges:
         draft.checked = _with_unique_key(draft, warehouse, old)
     place = swap.aside_of(action.target) if is_aside else action.target
@@ -96,15 +100,6 @@ def check_operations(draft: Draft, old: Table | None) -> None:
         if lost and replaces([statement], draft.table):
             cause = ProtectionAtStake(draft.action.name, lost, "operation")
             raise draft.rejection(cause, statement.line)
-
-
-def _check_kind(draft: Draft, old: Table | None) -> None:
-    action = draft.action
-    if old and old.kind not in create.KEYWORDS:
-        raise draft.rejection(
-            f"{action.name} is a BigQuery {old.kind} table, which no action replaces. "
-            "Drop it, or give the action another name."
-        )
 
 
 def _with_unique_key(draft: Draft, warehouse: Warehouse, old: Table | None) -> Sql:

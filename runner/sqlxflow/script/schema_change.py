@@ -1,5 +1,6 @@
 """`onSchemaChange`: what may differ between a table and its query, and how the table follows."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -39,11 +40,6 @@ def add_column(column: Column) -> str:
 
 def drop_column(name: str) -> str:
     return f"DROP COLUMN IF EXISTS {quoted(name)}"
-
-
-def note_ignored(draft: Draft, table: Table, query: Columns) -> None:
-    new = [each for each in differences(table.columns, query) if not each.in_table]
-    _note_ignored(draft, new)
 
 
 def is_due(draft: Draft, table: Table, guess: Columns | None, warehouse: Warehouse) -> bool:
@@ -87,7 +83,7 @@ class SchemaChange:
         new = [each for each in found if not each.in_table]
         self._added = _named(draft, new, warehouse) if self._rule == "IGNORE" else new
         ignored = [each for each in new if each not in self._added]
-        _note_ignored(draft, ignored)
+        note_ignored(draft, ignored)
         self._removed = [each for each in found if not each.in_query]
         self._unmeant = [e for e in self._removed if lowered(e.path) not in _dropped(draft)]
         self._check_types(found)
@@ -246,11 +242,11 @@ def _named(draft: Draft, new: list[Difference], warehouse: Warehouse) -> list[Di
     return [each for each in new if lowered(each.path) in own]
 
 
-def _note_ignored(draft: Draft, new: list[Difference]) -> None:
+def note_ignored(draft: Draft, found: Iterable[Difference]) -> None:
     why, cure = "onSchemaChange is IGNORE", "Set"
     if draft.action.schema_change_unstated:
         why, cure = "the query does not name it", "Name it there, set"
-    if new:
+    if new := [each for each in found if not each.in_table]:
         draft.notices.append(
             f"The table lacks the query's {_names(new)}, and {why}, so that is left out. "
             f'{cure} onSchemaChange: "EXTEND", or {REBUILD}.'

@@ -10,7 +10,7 @@ from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse
 from sqlxflow.script import config_changes, schema_change, transactions
 from sqlxflow.script.assertions import assert_first
-from sqlxflow.script.columns import Columns
+from sqlxflow.script.columns import Columns, differences
 from sqlxflow.script.draft import Draft
 from sqlxflow.script.load import Load
 from sqlxflow.script.merge import Merge
@@ -53,7 +53,7 @@ def _columns(
                 # It fails where pre_operations make its source, and then the stored columns load.
                 with suppress(Unrunnable):
                     return query_columns(draft, warehouse, doubtful=False)
-            schema_change.note_ignored(draft, table, columns or ())
+            schema_change.note_ignored(draft, differences(table.columns, columns or ()))
             return None
     return query_columns(draft, warehouse, bool(doubtful))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.facts.time.dates import WEEKDAYS, Interval, floor, shifted
+from sqlxflow.facts.time.dates import Interval, floor, shifted
 
 MOST_WINDOWS = 10_000
 DAY = timedelta(1)
@@ -64,13 +64,9 @@ def too_many(flag: str = "") -> SqlxflowError:
 
 def period_start(day: date, period: str) -> date:
     """`period` is as `Output.period` gives it."""
-    return floor(datetime.combine(day, time()), _unit(period)).date()
+    return floor(datetime.combine(day, time()), period or "DAY").date()
 
 
 def period_end(day: date, period: str) -> date:
-    following: date = shifted(period_start(day, period), Interval(1, _unit(period)))
+    following: date = shifted(period_start(day, period), Interval(1, period or "DAY"))
     return following - DAY
-
-
-def _unit(period: str) -> str:
-    return f"WEEK {period}" if period in WEEKDAYS else period or "DAY"

@@ -21,6 +21,7 @@ from sqlxflow.control.backfill.request import (
 from sqlxflow.control.backfill.stored import Extent, StoredRows
 from sqlxflow.control.backfill.windows import ByClock, ByVars, Slice
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
+from sqlxflow.facts.configs import keys_of, replaced_by
 from sqlxflow.facts.texts import has_no_rows
 from sqlxflow.facts.time.snapshots import snapshot
 from sqlxflow.facts.time.windows import deletes, span
@@ -119,7 +120,7 @@ class TablePlanner:
                 "Leave it out with --exclude."
             )
         marks = window.watermark
-        if marks and marks.on_stamp and self._stamps_itself(marks.column):
+        if marks and marks.on_stamp and code.output(self.name).clocks([marks.column]):
             raise Refused(
                 f"starts each load from the time of the last one ({marks.column}), and new stamps "
                 f"on old days would make it skip rows. {REBUILD}"
@@ -143,9 +144,6 @@ class TablePlanner:
         return is_repeatable(
             Draft(action, self.code.manifest, action.incremental or action.statements)
         )
-
-    def _stamps_itself(self, column: str) -> bool:
-        return bool(self.code.output(self.name).clocks([column]))
 
     @property
     def _appends(self) -> bool:
@@ -216,8 +214,8 @@ class TablePlanner:
         days = replace(days, by_key=self._goes_by_key(days, extent))
         # Only the first build's query sees a row's other days, as a full refresh would.
         is_exact = not (mixes or days.by_key) and days.column == self._window_column
-        is_exact = is_exact and self._in_one_zone(days, extent)
-        if not (is_exact or whole or self._in_one_zone(days, extent)):
+        is_exact = is_exact and self._in_one_zone(extent)
+        if not (whole or self._in_one_zone(extent)):
             raise Refused(
                 f"filters by days in {window.edges[0].zone} and stores {days.column} in another "
                 f"zone, so no window gives a whole day. Use one zone for both. {REBUILD}"
@@ -247,7 +245,7 @@ class TablePlanner:
             steps = [
                 s._replace(days=s.days and replace(s.days, unseen_from=days.end)) for s in steps
             ]
-        moves_keys = days.by_key and not self._is_keyed_by(days.column)
+        moves_keys = days.by_key and days.column not in keys_of(self.action)
         spills = moves_keys or days.watermark not in ("", days.column)
         is_timestamp = bool(extent and extent.dates.column.type == "TIMESTAMP")
         return Planned(
@@ -261,7 +259,7 @@ class TablePlanner:
             extent=extent,
         )
 
-    def _in_one_zone(self, days: Days, extent: Extent | None) -> bool:
+    def _in_one_zone(self, extent: Extent | None) -> bool:
         """`DATE(seen_at) AS day` is of UTC, whatever zone the filter on `seen_at` names."""
         if not extent or extent.dates.column.type != "DATE":
             return True
@@ -274,16 +272,13 @@ class TablePlanner:
         action = self.action
         if action.strategy != "merge":
             return False
-        if self._is_keyed_by(days.column):
+        if days.column in keys_of(action):
             return bool(self.code.manifest.settings_for(action).keep_on_update)
         # Under such a filter a key may be unique only within a day, which one day cannot show.
         is_filtered = action.update_partition_filter or action.incremental_predicates
         if not (self.stored and extent and extent.oldest != extent.newest):
             return not is_filtered
         return not self.stored.repeats_keys(extent.dates)
-
-    def _is_keyed_by(self, column: str) -> bool:
-        return column in (key.strip("`").lower() for key in self.action.unique_key)
 
     def _sized(self, days: Days) -> list[Days]:
         if not self.request.is_sized:
@@ -346,12 +341,7 @@ class TablePlanner:
             if self.kind == "none" and self._is_repeatable:
                 return Planned(action, changed=Changed(None))
             raise Refused(f"has no date column by which its days could be replaced. {REBUILD}")
-        key = [name.strip("`").lower() for name in action.unique_key]
-        if action.strategy == "overwrite" and (
-            partitioning := read_partitioning(action.partition_by)
-        ):
-            key = [partitioning.column]
-        key_moves = code.moves(self.name, key, self.vars)
+        key_moves = code.moves(self.name, replaced_by(action), self.vars)
         if not self._appends and window.kind != "none" and not (key_moves or window.whole_groups):
             if window.aggregates or action.strategy == "overwrite":
                 raise Refused(

@@ -42,10 +42,6 @@ def within(days: Days, start: datetime, end: datetime | None) -> Days:
     return replace(days, start=start, end=end, asked_from=asked and min(asked, end or asked))
 
 
-def covers(found: Span | None, days: Days) -> bool:
-    return found is not None and found.covers(Span(days.start, days.end))
-
-
 class ByVars:
     """The values of a table's date vars for which its query returns a window's days."""
 
@@ -77,7 +73,8 @@ class ByVars:
         return Slice(days, tuple(values.items()), moment if moment < self._code.now else None)
 
     def returns(self, days: Days) -> bool:
-        return covers(self._span(self.step(days)), days)
+        found = self._span(self.step(days))
+        return found is not None and found.covers(Span(days.start, days.end))
 
     def _span(self, step: Slice) -> Span | None:
         manifest = self._code.compiled(dict(step.vars), step.moment)

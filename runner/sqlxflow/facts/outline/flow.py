@@ -20,7 +20,8 @@ from sqlxflow.facts.outline.nesting import (
 )
 from sqlxflow.facts.outline.queries import Queries
 from sqlxflow.facts.outline.terms import CLOCKS, Place, Relation, Term, either
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
+from sqlxflow.facts.statements import defines_procedure, makes_temporary
 from sqlxflow.facts.texts import READS_CLOCK, branch_of, table_of, texts_of
 from sqlxflow.facts.tokens import tokenize
 from sqlxflow.googlesql.lexer import Token, key_at
@@ -49,19 +50,16 @@ class Write(NamedTuple):
 
 def flow_of(facts: Facts, name: str, first_build: bool = False) -> "Flow":
     differs = first_build and facts.manifest.actions[name].incremental
-    return facts.kept(_first_flow if differs else _later_flow, name)
+    return _flow(facts, name, bool(differs))
 
 
 def flows_of(facts: Facts, name: str) -> list["Flow"]:
     return list(dict.fromkeys([flow_of(facts, name), flow_of(facts, name, True)]))
 
 
-def _first_flow(facts: Facts, name: str) -> "Flow":
-    return Flow(facts, facts.manifest.actions[name], True)
-
-
-def _later_flow(facts: Facts, name: str) -> "Flow":
-    return Flow(facts, facts.manifest.actions[name], False)
+@cached
+def _flow(facts: Facts, name: str, first_build: bool) -> "Flow":
+    return Flow(facts, facts.manifest.actions[name], first_build)
 
 
 class Flow(Queries):
@@ -113,7 +111,7 @@ class Flow(Queries):
         for self.text, sql in enumerate(branch.in_order):
             spans = list(split_script(self.tokens[self.text]))
             for span in spans:
-                if any(token.key == "CREATE" for step in span.steps for token in step.control):
+                if defines_procedure(span.steps):
                     self.definitions.append(
                         self.place(self.tokens[self.text][span.first : span.stop])
                     )
@@ -246,7 +244,7 @@ class Flow(Queries):
         written = "".join(item.text for item in items[start:end]).replace("`", "").lower()
         written, rest, verb = written.removeprefix("_session."), items[end:], step.verb
         if verb == "CREATE":
-            return self._create(step.head, written, items, rest)
+            return self._create(step, written, items, rest)
         if not written:
             return None
         scope, is_temporary = Scope(), written in self.temporary
@@ -324,9 +322,9 @@ class Flow(Queries):
         rows = replace(new, columns=merged, rest=new.rest if whole else ())
         return rows, replace(touched, filters=(Term("OR", changing),))
 
-    def _create(self, head: list[str], written: str, items: Items, rest: Items) -> None:
+    def _create(self, step: Segment, written: str, items: Items, rest: Items) -> None:
         body = rest[index_of(rest, "AS") + 1 :]
-        is_temporary = bool({"TEMP", "TEMPORARY"} & set(head))
+        head, is_temporary = step.head, makes_temporary(step)
         if "FUNCTION" in head and is_temporary:
             parameters = [name_of(part[0]) for part in split(inside(rest, 0), ",")]
             self.functions[written] = (self.text, parameters, body[:1])

@@ -7,7 +7,7 @@ from sqlxflow.facts.outline.expressions import Scope
 from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.outline.nesting import Items, index_of, inside, key, name_of, nest, split
 from sqlxflow.facts.outline.terms import Relation, Source, Term
-from sqlxflow.facts.project import Facts, target_of
+from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import branch_of, steps_of
 
 
@@ -60,8 +60,10 @@ class _Opened(Flow):
     def _definitions(self, name: str) -> Iterator[tuple[str, Items]]:
         """The text that defines a function, and what follows its name there."""
         facts, path = self._facts, name.split(".")
-        builders = facts.builders(target_of(path, self.project)) if len(path) > 1 else []
-        for action in (self.action, *(facts.manifest.actions[each] for each in builders)):
+        for action in (
+            self.action,
+            *(facts.manifest.actions[each] for each in facts.builders_of(path)),
+        ):
             for sql in branch_of(action, first_build=False).in_order:
                 for step in steps_of([sql]):
                     defines = step.verb == "CREATE" and "FUNCTION" in step.head

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 from sqlxflow.facts.outline.terms import DIFFERENCES, Source, Term, conjuncts
@@ -155,10 +156,7 @@ class Cuts(NamedTuple):
 
 
 def joined(drivers: Iterable[Drivers]) -> Drivers:
-    found = Drivers()
-    for each in drivers:
-        found |= each
-    return found
+    return reduce(Drivers.__or__, drivers, Drivers())
 
 
 def rank(bound: Bound) -> tuple[bool, ...]:

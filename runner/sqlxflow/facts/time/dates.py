@@ -16,7 +16,7 @@ _LENGTHS = {
 }
 _MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _UNITS = [*_LENGTHS, *_MONTHS]
-WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
+_WEEKDAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ELEMENTS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%E4Y": "%Y", "%E*S": "%S", "%R": "%H:%M"}
 _CAST_ELEMENTS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
@@ -135,7 +135,7 @@ def floor(moment: datetime, unit: str) -> datetime:
     """The start of the unit in which a local time lies."""
     day = datetime.combine(moment, time())
     if family(unit) == "WEEK":
-        first = WEEKDAYS.index("MONDAY" if unit == "ISOWEEK" else unit[5:] or "SUNDAY")
+        first = _WEEKDAYS.index("MONDAY" if unit == "ISOWEEK" else unit[5:] or "SUNDAY")
         return day - timedelta(days=(day.weekday() - first) % 7)
     if unit in _LENGTHS:
         return moment - (moment - day) % _LENGTHS[unit]

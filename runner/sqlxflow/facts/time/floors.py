@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlxflow.facts.outline.flow import Flow, flow_of
 from sqlxflow.facts.outline.terms import Source
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Limit, Side
 from sqlxflow.facts.time.loads import cutter_of
@@ -22,22 +22,8 @@ _LONG_AGO = datetime(1980, 1, 1, tzinfo=UTC)
 _STALE_MARKS = (_LONG_AGO.date(), _LONG_AGO, f"{_LONG_AGO:%Y%m%d}")
 
 
+@cached
 def floors(facts: Facts, name: str) -> tuple[Bound, ...]:
-    return facts.kept(_floors, name)
-
-
-def floored_span(facts: Facts, name: str, moment: datetime) -> Span | None:
-    """The most that a run at that moment can load. None if that cannot be told."""
-    found = window(facts, name)
-    ends = [b for b in found.bounds if b.side == "end" and b.follows == {"clock"}]
-    with suppress(*dates.UNKNOWN):
-        start = max(min(_edges(bound, moment, found.zone)) for bound in floors(facts, name))
-        end = min((max(_edges(bound, moment, found.zone)) for bound in ends), default=None)
-        return Span(start, end and max(start, end))
-    return None
-
-
-def _floors(facts: Facts, name: str) -> tuple[Bound, ...]:
     found = window(facts, name)
     if found.kind != "watermark":
         return ()
@@ -50,6 +36,17 @@ def _floors(facts: Facts, name: str) -> tuple[Bound, ...]:
     bounds = (*(_raised(flow, b) for b in beside), *cutter_of(facts, flow).all_of(tests).bounds)
     starts = (bound for bound in bounds if bound.side == "start" and "clock" in bound.follows)
     return tuple(bound for bound in starts if all(map(_holds_up, bound.limits)))
+
+
+def floored_span(facts: Facts, name: str, moment: datetime) -> Span | None:
+    """The most that a run at that moment can load. None if that cannot be told."""
+    found = window(facts, name)
+    ends = [b for b in found.bounds if b.side == "end" and b.follows == {"clock"}]
+    with suppress(*dates.UNKNOWN):
+        start = max(min(_edges(bound, moment, found.zone)) for bound in floors(facts, name))
+        end = min((max(_edges(bound, moment, found.zone)) for bound in ends), default=None)
+        return Span(start, end and max(start, end))
+    return None
 
 
 def _sources(bound: Bound) -> frozenset[Source]:

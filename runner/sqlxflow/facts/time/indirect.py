@@ -4,7 +4,7 @@ import re
 
 from sqlxflow.facts.outline.flow import flow_of
 from sqlxflow.facts.outline.terms import CLOCKS
-from sqlxflow.facts.project import Facts, target_of
+from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time.windows import window
 
@@ -29,7 +29,7 @@ def adds_indirectly(facts: Facts, name: str) -> bool:
     terms = [term for given in flow.opaque for term in given.walk()]
     texts = [term.text for term in terms if term.op == "literal"]
     for call in (term for term in terms if term.op == "routine"):
-        builders = facts.builders(target_of(call.text.split("."), facts.manifest.project))
+        builders = facts.builders_of(call.text.split("."))
         texts += (text for each in builders for text in texts_of(actions[each], False))
     emptied = any(change.verb in ("TRUNCATE", "DROP") for change in facts.changes(name))
     adds = any(map(_ADDS.search, texts)) and not (emptied or any(map(_EMPTIES.search, texts)))

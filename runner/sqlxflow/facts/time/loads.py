@@ -1,17 +1,19 @@
 """What cuts the rows of each table that an action writes, with what its parents hand on."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import partial
 from typing import NamedTuple
 
+from sqlxflow.compiler.cycles import parents_first
 from sqlxflow.facts.configs import keys_of
 from sqlxflow.facts.outline.filters import filters_of
 from sqlxflow.facts.outline.flow import UNREADABLE, Flow, Write, flow_of
 from sqlxflow.facts.outline.terms import Relation, Source, Term
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import READS_CLOCK, table_of, texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter, Limit, joined
@@ -22,6 +24,8 @@ from sqlxflow.facts.time.variation import may_vary
 
 _MAY_CUT = re.compile(r"current_|\bmax\b|\blimit\b|\d{4}", re.IGNORECASE)
 _ADDING = ("QUERY", "INSERT", "MERGE", "CREATE", "VIEW", "EXPORT")
+# A table that is read along many paths would hand its bounds on once for each.
+_MOST = 16
 
 
 class Load(NamedTuple):
@@ -42,8 +46,8 @@ class Loads(NamedTuple):
 def loads_of(facts: Facts, name: str, first_build: bool = False) -> Loads:
     if first_build and facts.manifest.actions[name].incremental:
         _settle_parents(facts, name)
-        return facts.kept(_first_loads, name)
-    known = facts.kept(_known)
+        return _loads(facts, flow_of(facts, name, True))
+    known = _known(facts)
     if name not in known:
         _settle_parents(facts, name)
         known[name] = _loads(facts, flow_of(facts, name))
@@ -55,31 +59,23 @@ def cutter_of(facts: Facts, flow: Flow) -> Cutter:
     return Cutter(Values(facts, flow), inherited, derived)
 
 
-def _known(_facts: Facts, _name: str) -> dict[str, Loads]:
+@cached
+def _known(_facts: Facts) -> dict[str, Loads]:
     return {}
 
 
-def _first_loads(facts: Facts, name: str) -> Loads:
-    return _loads(facts, flow_of(facts, name, True))
-
-
 def _settle_parents(facts: Facts, name: str) -> None:
-    """Work upstream first, in a loop, since a chain of tables can be longer than Python's stack."""
-    known, actions = facts.kept(_known), facts.manifest.actions
-    stack, seen = [(name, iter(facts.parents(name)))], {name}
-    while stack:
-        each, parents = stack[-1]
-        parent = next(parents, None)
-        if parent is None:
-            stack.pop()
-            if each != name:
-                plain = actions[each].kind != "incremental" and not _may_be_cut(facts, each, known)
-                known[each] = Loads() if plain else _loads(facts, flow_of(facts, each))
-        elif parent not in seen and parent not in known:
-            seen.add(parent)
-            kind, table = actions[parent].kind, table_of(facts, actions[parent])
-            if kind in ("table", "view", "operations") or rebuilder(facts, table):
-                stack.append((parent, iter(facts.parents(parent))))
+    known, actions = _known(facts), facts.manifest.actions
+
+    def unsettled(child: str) -> Iterator[str]:
+        for action in (actions[each] for each in facts.parents(child) if each not in known):
+            is_whole = action.kind in ("table", "view", "operations")
+            if is_whole or rebuilder(facts, table_of(facts, action)):
+                yield action.name
+
+    for each in (each for each in parents_first([name], unsettled) if each != name):
+        plain = actions[each].kind != "incremental" and not _may_be_cut(facts, each, known)
+        known[each] = Loads() if plain else _loads(facts, flow_of(facts, each))
 
 
 def _may_be_cut(facts: Facts, name: str, known: dict[str, Loads]) -> bool:
@@ -92,6 +88,7 @@ def _may_be_cut(facts: Facts, name: str, known: dict[str, Loads]) -> bool:
     )
 
 
+@cached
 def _loads(facts: Facts, flow: Flow) -> Loads:
     values, cutter, loads = Values(facts, flow), cutter_of(facts, flow), []
     hidden = following(*values.variation.reshaping)
@@ -111,7 +108,7 @@ def _loads(facts: Facts, flow: Flow) -> Loads:
         if is_used or (
             load and (load.cuts.drivers.moves or any(b.drivers.moves for b in load.cuts.beside))
         ):
-            feeders += [*facts.kept(_known).get(name, Loads()).feeders, name]
+            feeders += [*_known(facts).get(name, Loads()).feeders, name]
     return Loads(tuple(loads), tuple(dict.fromkeys(feeders)), hidden)
 
 
@@ -165,13 +162,13 @@ def key_moves(values: Values, load: Load) -> bool:
 
 def _load_of(facts: Facts, flow: Flow, table: str) -> tuple[str, Load | None]:
     name = rebuilder(facts, table)
-    known = facts.kept(_known).get(name, Loads()) if name != flow.action.name else Loads()
+    known = _known(facts).get(name, Loads()) if name != flow.action.name else Loads()
     return name, next((load for load in known.loads[::-1] if load.write.table == table), None)
 
 
 def _inherited(facts: Facts, flow: Flow, source: Source) -> Cuts:
     name, load = _load_of(facts, flow, source.table)
-    hidden = facts.kept(_known).get(name, Loads()).hidden
+    hidden = _known(facts).get(name, Loads()).hidden
     if load is None:
         return Cuts(loose=hidden)
     cuts = load.cuts
@@ -208,7 +205,3 @@ def _derived(facts: Facts, flow: Flow, test: Term) -> Cuts:
                 tuple(_handed_on(replace(b, drivers=b.drivers | through), source) for b in found)
             )
     return Cuts()
-
-
-# A table that is read along many paths would hand its bounds on once for each.
-_MOST = 16

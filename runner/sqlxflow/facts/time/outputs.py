@@ -32,13 +32,11 @@ class Output:
         return frozenset({*columns, *(leaf.text for leaf in leaves if leaf.op == "column")})
 
     def period(self, columns: Collection[str]) -> str:
-        """MONTH, QUARTER or YEAR; for a week, the day on which it starts; else empty."""
+        """A unit that is longer than a day, such as MONTH or `WEEK MONDAY`; else empty."""
         unit = "DAY"
         for part in _parts(self._values(columns)):
             unit = dates.coarser(unit, periods(part)[0].unit)
-        if dates.family(unit) == "WEEK":
-            return "MONDAY" if unit == "ISOWEEK" else unit.partition(" ")[2] or "SUNDAY"
-        return dates.family(unit) * (unit != "DAY")
+        return "YEAR" if unit == "ISOYEAR" else unit * (unit != "DAY")
 
     def zone(self, columns: Collection[str]) -> str:
         """Empty for UTC."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from sqlxflow.facts.outline.flow import Flow, flow_of, flows_of
 from sqlxflow.facts.outline.terms import CLOCKS, DIFFERENCES, Place, Term
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import mentions_clock
 from sqlxflow.facts.time.stamps import holds_stamp, stamping
 from sqlxflow.facts.tokens import tokenize
@@ -50,38 +50,8 @@ def readings(facts: Facts, name: str, first_build: bool = False) -> list[Reading
     return sorted(found)
 
 
+@cached
 def rules_of(facts: Facts, name: str) -> dict[Term, Rule]:
-    return facts.kept(_rules, name)
-
-
-def pinned(text: str, places: Iterable[Place], moment: datetime) -> str:
-    """Put the moment in place of these readings. Each line stays where it is."""
-    instant = moment.astimezone(UTC)
-    # JavaScript's Date has milliseconds, and both must read the same.
-    digits = instant.isoformat(" ", "milliseconds").removesuffix("+00:00").removesuffix(".000")
-    outer = tokenize(text) if "EXECUTE" in text.upper() else []
-    in_single_quotes = [t for t in outer if t.kind == "string" and t.text.endswith("'")]
-    for _, start, end in sorted(places, reverse=True):
-        quote = '"' if any(t.start < start < t.end for t in in_single_quotes) else "'"
-        value = f"{quote}{digits}+00{quote}"
-        literal = f"TIMESTAMP {value}"
-        call = text[start:end]
-        type_ = call.upper().removeprefix("SAFE.").removeprefix("CURRENT_")
-        type_ = next(t for t in ("TIMESTAMP", "DATETIME", "DATE", "TIME") if type_.startswith(t))
-        tokens = tokenize(call)
-        zone = call[tokens[2].start : tokens[-2].end] if len(tokens) > 3 else ""
-        if type_ != "TIMESTAMP":
-            new = f"{type_}({literal}, {zone})" if zone else f"{type_}({literal})"
-        elif text[:start].rstrip()[-3:].upper().endswith((" BY", ",")):
-            # BigQuery does not group or sort by a bare literal.
-            new = f"TIMESTAMP({value})"
-        else:
-            new = literal
-        text = text[:start] + new + "\n" * (call.count("\n") - new.count("\n")) + text[end:]
-    return text
-
-
-def _rules(facts: Facts, name: str) -> dict[Term, Rule]:
     action, flows = facts.manifest.actions[name], flows_of(facts, name)
     every = [reading for flow in flows for reading in flow.readings.values()]
     if not every or facts.manifest.settings_for(action).clock == "warehouse":
@@ -110,6 +80,33 @@ def _rules(facts: Facts, name: str) -> dict[Term, Rule]:
         for side, rule in mixed:
             keep_real("compared with a stamp" if rule == "stamp" else rule, _clocks(side))
     return {reading: rules.get(reading, "pinned") for reading in every}
+
+
+def pinned(text: str, places: Iterable[Place], moment: datetime) -> str:
+    """Put the moment in place of these readings. Each line stays where it is."""
+    instant = moment.astimezone(UTC)
+    # JavaScript's Date has milliseconds, and both must read the same.
+    digits = instant.isoformat(" ", "milliseconds").removesuffix("+00:00").removesuffix(".000")
+    outer = tokenize(text) if "EXECUTE" in text.upper() else []
+    in_single_quotes = [t for t in outer if t.kind == "string" and t.text.endswith("'")]
+    for _, start, end in sorted(places, reverse=True):
+        quote = '"' if any(t.start < start < t.end for t in in_single_quotes) else "'"
+        value = f"{quote}{digits}+00{quote}"
+        literal = f"TIMESTAMP {value}"
+        call = text[start:end]
+        type_ = call.upper().removeprefix("SAFE.").removeprefix("CURRENT_")
+        type_ = next(t for t in ("TIMESTAMP", "DATETIME", "DATE", "TIME") if type_.startswith(t))
+        tokens = tokenize(call)
+        zone = call[tokens[2].start : tokens[-2].end] if len(tokens) > 3 else ""
+        if type_ != "TIMESTAMP":
+            new = f"{type_}({literal}, {zone})" if zone else f"{type_}({literal})"
+        elif text[:start].rstrip()[-3:].upper().endswith((" BY", ",")):
+            # BigQuery does not group or sort by a bare literal.
+            new = f"TIMESTAMP({value})"
+        else:
+            new = literal
+        text = text[:start] + new + "\n" * (call.count("\n") - new.count("\n")) + text[end:]
+    return text
 
 
 def _plainly_real(flow: Flow) -> list[tuple[Rule, set[Term]]]:

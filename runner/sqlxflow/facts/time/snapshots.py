@@ -4,7 +4,7 @@ import re
 
 from sqlxflow.facts.configs import identifies_rows, keys_of, partition_column
 from sqlxflow.facts.outline.flow import Flow, flow_of
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.time.loads import Load, key_moves, loads_of
 from sqlxflow.facts.time.stamps import AUDIT_NAME
 from sqlxflow.facts.time.values import Values
@@ -13,9 +13,14 @@ from sqlxflow.facts.time.windows import window
 _SNAPSHOT_NAME = re.compile(r"snap|as_?of|taken|captur")
 
 
+@cached
 def snapshot(facts: Facts, name: str) -> str:
     """The column that holds the date, or "" if the table is none. "?" if it has no name."""
-    return facts.kept(_snapshot, name)
+    if facts.manifest.actions[name].kind not in ("incremental", "operations"):
+        return ""
+    found = window(facts, name)
+    is_cut = found.kind in ("watermark", "vars") or found.closed
+    return "" if is_cut else _dated_state(facts, name, found.has_start)
 
 
 def run_dated(facts: Facts, name: str) -> frozenset[str]:
@@ -38,14 +43,6 @@ def keeps_history(facts: Facts, name: str) -> bool:
     starts = any(bound.side == "start" and bound.drivers.moves for bound in found.bounds)
     up_to_today = found.kind == "clock" and found.closed and not starts
     return bool(snapshot(facts, name) or (up_to_today and _dated_state(facts, name, False)))
-
-
-def _snapshot(facts: Facts, name: str) -> str:
-    if facts.manifest.actions[name].kind not in ("incremental", "operations"):
-        return ""
-    found = window(facts, name)
-    is_cut = found.kind in ("watermark", "vars") or found.closed
-    return "" if is_cut else _dated_state(facts, name, found.has_start)
 
 
 def _dated_state(facts: Facts, name: str, has_start: bool) -> str:

@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.outline.flow import Flow, flows_of
-from sqlxflow.facts.outline.terms import CLOCKS, Term
-from sqlxflow.facts.project import Facts, target_of
+from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term
+from sqlxflow.facts.project import Facts, cached, target_of
 from sqlxflow.facts.texts import mentions_clock, table_of
 
 # BigQuery's own record of when a table was made or changed.
@@ -20,17 +21,13 @@ _METADATA_STAMPS = ("creation_time", "last_modified_time", "storage_last_modifie
 
 def stamps(facts: Facts, name: str) -> frozenset[str]:
     """The columns of an action's table that hold the real time, its own or a parent's."""
-    action = facts.manifest.actions[name]
-    table, names = table_of(facts, action), set()
-    seen = {table}
-    for each in (queue := [table]):
-        for rows in (
-            w.rows for _, flow in _flows(facts, each) for w in flow.writes if w.table == each
-        ):
-            names |= {column for column, _ in rows.columns if column}
-            fresh = {source.table for source, _ in rows.rest} - seen
-            seen |= fresh
-            queue += fresh
+
+    def written(table: str) -> list[Relation]:
+        return [w.rows for _, flow in _flows(facts, table) for w in flow.writes if w.table == table]
+
+    table = table_of(facts, facts.manifest.actions[name])
+    starred = reachable([table], lambda t: (s.table for rows in written(t) for s, _ in rows.rest))
+    names = {c for each in starred for rows in written(each) for c, _ in rows.columns if c}
     return frozenset(column for column in names if is_stamp(facts, table, column))
 
 
@@ -61,7 +58,7 @@ def holds_stamp(facts: Facts, term: Term) -> bool:
 
 def is_stamp(facts: Facts, table: str, column: str) -> bool:
     # A loop, since a chain of tables can be longer than Python's stack.
-    known, seen = facts.kept(_known), {(table, column)}
+    known, seen = _known(facts), {(table, column)}
     for found in (queue := [(table, column)]):
         if found in known and not known[found]:
             continue
@@ -98,13 +95,11 @@ def _is_time_name(column: str) -> bool:
 def writers(facts: Facts, table: str) -> list[str]:
     parts = table.rsplit(".", 2)
     built = facts.builders(Target(*parts)) if len(parts) == 3 else []
-    return list(dict.fromkeys([*built, *facts.kept(_changers).get(table, ())]))
+    return list(dict.fromkeys([*built, *_changers(facts).get(table, ())]))
 
 
 def routine_reads_clock(facts: Facts, written: str) -> bool:
-    path = written.split(".")
-    built = facts.builders(target_of(path, facts.manifest.project)) if len(path) > 1 else []
-    return any(mentions_clock(facts, name) for name in built)
+    return any(mentions_clock(facts, name) for name in facts.builders_of(written.split(".")))
 
 
 def _flows(facts: Facts, table: str) -> list[tuple[str, Flow]]:
@@ -125,11 +120,13 @@ def _columns(leaves: Iterable[Term]) -> Iterator[tuple[str, str]]:
     return ((source.table, leaf.text) for leaf in leaves for source in leaf.sources)
 
 
-def _known(_facts: Facts, _name: str) -> dict[tuple[str, str], bool]:
+@cached
+def _known(_facts: Facts) -> dict[tuple[str, str], bool]:
     return {}
 
 
-def _changers(facts: Facts, _: str) -> dict[str, list[str]]:
+@cached
+def _changers(facts: Facts) -> dict[str, list[str]]:
     index = defaultdict(list)
     for name in facts.manifest.actions:
         for change in facts.changes(name):

@@ -1,15 +1,15 @@
 """The other side of a bound: what its value follows, and what it is at a given moment."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from sqlxflow.compiler.cycles import reachable
 from sqlxflow.facts.configs import partition_column
 from sqlxflow.facts.outline.flow import Flow, flow_of
 from sqlxflow.facts.outline.terms import CLOCKS, Source, Term
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import READS_CLOCK
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.dating import datings
@@ -181,7 +181,7 @@ class Values:
         text, place = term.text, term.place
         if place and moment and DATE in self.variation.within(place):
             tokens = tokens_at(self.facts, self.flow, moment)
-            starts = (start for start in range(place.start, place.end))
+            starts = range(place.start, place.end)
             text = "".join(tokens.get((place.text, start), "") for start in starts)
         shard = SHARD.search(text) if text[-1] not in "'\"" else None
         return shard[1] if shard else dates.literal(text)
@@ -224,16 +224,17 @@ class Values:
     def _watermark(self, leaf: Term) -> Watermark | None:
         if leaf.op != "MAX" or not leaf.args:
             return None
-        base = datings(leaf.args[0])[0].base
+        base, own = datings(leaf.args[0])[0].base, self.flow.action.name
         for column in sorted(base.row, key=lambda each: each.text):
             for table in sorted(source.table for source in column.sources):
-                if owner := next(self._fed(table), ""):
+                fed = (n for n in writers(self.facts, table) if own in _upstream(self.facts, n))
+                if owner := next(fed, ""):
                     stamp = is_stamp(self.facts, table, column.text)
                     return Watermark(owner, column.text, on_stamp=stamp)
                 if table.endswith("information_schema.partitions") and self._names_itself:
                     partition = partition_column(self.flow.action)
                     if column.text == "partition_id" and partition:
-                        return Watermark(self.flow.action.name, partition, from_metadata=True)
+                        return Watermark(own, partition, from_metadata=True)
         return None
 
     @property
@@ -242,21 +243,11 @@ class Values:
         texts = (arg.text for term in self.flow.comparisons for arg in term.args)
         return any(text.strip("'\"") == name != text for text in texts)
 
-    def _fed(self, table: str) -> Iterator[str]:
-        """The writers of a table that this action is, or is upstream of."""
-        own = self.flow.action.name
-        for name in writers(self.facts, table):
-            if name == own or own in self.facts.kept(_upstream, name):
-                yield name
 
-
+@cached
 def _upstream(facts: Facts, name: str) -> set[str]:
-    actions, found = facts.manifest.actions, set[str]()
-    for each in (queue := [name]):
-        fresh = set(actions[each].dependencies) - found
-        found |= fresh
-        queue += fresh
-    return found
+    """The action itself, and all that it depends on."""
+    return set(reachable([name], lambda each: facts.manifest.actions[each].dependencies))
 
 
 def _with_rows(term: Term) -> Term:

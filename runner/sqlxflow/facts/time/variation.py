@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest
-from sqlxflow.facts.outline.flow import Flow, flow_of
+from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.outline.terms import Place
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.tokens import tokenize
@@ -46,22 +46,11 @@ class Variation(NamedTuple):
         return frozenset().union(*found)
 
 
+@cached
 def variation(facts: Facts, flow: Flow) -> Variation:
-    return facts.kept(_of_first_build if flow.first_build else _of_later_builds, flow.action.name)
-
-
-def _of_first_build(facts: Facts, name: str) -> Variation:
-    return _variation(facts, flow_of(facts, name, True))
-
-
-def _of_later_builds(facts: Facts, name: str) -> Variation:
-    return _variation(facts, flow_of(facts, name))
-
-
-def _variation(facts: Facts, flow: Flow) -> Variation:
     marks: dict[tuple[int, int], frozenset[str]] = {}
     reshaping = set()
-    for cause, *pair in facts.kept(_variants):
+    for cause, *pair in _variants(facts):
         one, other = (_texts(manifest, flow) for manifest in pair)
         if one is not None and one == other:
             continue
@@ -79,13 +68,13 @@ def may_vary(facts: Facts, name: str) -> bool:
     """A quick test, which spares most actions the reading of their SQL."""
     return any(
         not one or not other or one.actions.get(name) != other.actions.get(name)
-        for _, one, other in facts.kept(_variants)
+        for _, one, other in _variants(facts)
     )
 
 
 def tokens_at(facts: Facts, flow: Flow, moment: datetime) -> dict[tuple[int, int], str]:
     """What each token would be in a run at that moment."""
-    kept = facts.kept(_by_moment)
+    kept = _by_moment(facts)
     if (changed := kept.get(moment)) is None:
         if (manifest := _compiled(facts.manifest, moment, {})) is None:
             raise ValueError("The project does not compile at that moment.")
@@ -100,12 +89,14 @@ def tokens_at(facts: Facts, flow: Flow, moment: datetime) -> dict[tuple[int, int
     return found
 
 
-def _by_moment(_facts: Facts, _name: str) -> dict[datetime, dict[str, Action | None]]:
+@cached
+def _by_moment(_facts: Facts) -> dict[datetime, dict[str, Action | None]]:
     """Only the actions that differ are kept, since a search for a moment tries many."""
     return {}
 
 
-def _variants(facts: Facts, _: str) -> list[tuple[str, Manifest | None, Manifest | None]]:
+@cached
+def _variants(facts: Facts) -> list[tuple[str, Manifest | None, Manifest | None]]:
     """Pairs of compilations that differ in one thing."""
     manifest, found = facts.manifest, []
     base = _compiled(manifest, _MOMENTS[0], {}) if manifest.reads_clock else manifest

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlxflow.facts.outline.nesting import Group, Items, inside, key, nest, split
 from sqlxflow.facts.outline.terms import CHANCE, CLOCKS
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.tokens import tokenize
@@ -40,16 +40,9 @@ class Volatility(NamedTuple):
         return tuple(f"{dates.local(moment, zone).date()} {zone}" for zone in sorted(self.zones))
 
 
+@cached
 def volatility(facts: Facts, name: str) -> Volatility:
     """Of an action's own SQL. What lies behind the views that it reads is not in it."""
-    return facts.kept(_volatility, name)
-
-
-def volatility_of(sql: str) -> Volatility:
-    return _of_texts([sql])
-
-
-def _volatility(facts: Facts, name: str) -> Volatility:
     action = facts.manifest.actions[name]
     found = _of_texts({*texts_of(action, True), *texts_of(action, False)})
     if not found.zones:
@@ -61,6 +54,10 @@ def _volatility(facts: Facts, name: str) -> Volatility:
     # With a pinned date and a real one, neither alone says when the result changes.
     mixed = "pinned" in rules and len(rules) > 1
     return found._replace(pinned=rules == {"pinned"}, time=found.time or mixed)
+
+
+def volatility_of(sql: str) -> Volatility:
+    return _of_texts([sql])
 
 
 def _of_texts(texts: Iterable[str]) -> Volatility:

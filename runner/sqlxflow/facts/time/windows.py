@@ -9,7 +9,7 @@ from typing import Literal
 from sqlxflow.facts.configs import identifies_rows, is_partitioned_by_instant
 from sqlxflow.facts.outline.flow import Flow, Write, flow_of
 from sqlxflow.facts.outline.terms import COMPARISONS, conjuncts
-from sqlxflow.facts.project import Facts
+from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, joined, rank
 from sqlxflow.facts.time.columns import dates_rows, placed
@@ -68,7 +68,7 @@ class Window:
 
 
 def window(facts: Facts, name: str, first_build: bool = False) -> Window:
-    return facts.kept(_first_window if first_build else _later_window, name)
+    return _window(facts, name, first_build)
 
 
 def span(facts: Facts, name: str, moment: datetime, first_build: bool = False) -> Span | None:
@@ -102,14 +102,7 @@ def deletes(facts: Facts, name: str, moment: datetime) -> tuple[Span | None, ...
     )
 
 
-def _first_window(facts: Facts, name: str) -> Window:
-    return _window(facts, name, True)
-
-
-def _later_window(facts: Facts, name: str) -> Window:
-    return _window(facts, name, False)
-
-
+@cached
 def _window(facts: Facts, name: str, first_build: bool) -> Window:
     flow, loads = flow_of(facts, name, first_build), loads_of(facts, name, first_build)
     main = _main(flow, loads.loads)
@@ -169,9 +162,8 @@ def _of_load(values: Values, load: Load) -> Window:
     groupings = () if label else load.write.rows.groupings
     sources = {source for dating in first.datings for source in dating.base.row_sources}
     return replace(
-        found,
+        _driven(found, drivers | everything._replace(watermark=None)),
         kind=kind,
-        follows=found.follows | (drivers.follows - {"unknown"}),
         inherited=all(bound.inherited for bound in moving),
         column=first.column,
         zone=first.column_zone or first.zone,
@@ -179,10 +171,6 @@ def _of_load(values: Values, load: Load) -> Window:
         dated=not first.is_number,
         has_start=any(bound.side == "start" for bound in moving),
         closed=any(bound.side == "end" for bound in moving),
-        real_time=drivers.real_time or everything.real_time,
-        javascript=drivers.javascript or everything.javascript,
-        vars=drivers.vars | everything.vars,
-        watermark=drivers.watermark,
         whole_groups=first.picks_groups,
         aggregates=any(
             (grouping.sources & sources or not sources)
@@ -261,10 +249,12 @@ def _label(values: Values, load: Load, edges: tuple[Bound, ...]) -> str:
 
 
 def _unknown(found: Window, drivers: Drivers, reason: str) -> Window:
+    return replace(_driven(found, drivers), kind="unknown", reason=reason)
+
+
+def _driven(found: Window, drivers: Drivers) -> Window:
     return replace(
         found,
-        kind="unknown",
-        reason=reason,
         follows=found.follows | (drivers.follows - {"unknown"}),
         real_time=found.real_time or drivers.real_time,
         javascript=found.javascript or drivers.javascript,
