@@ -135,6 +135,14 @@ def test_no_sql_parser_is_loaded_to_write_a_script():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_the_action_handler_starts_without_the_outline():
+    code = "import sys, sqlxflow.scheduler.actions.handler; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "sqlxflow.script.prepare" in loaded
+    assert "sqlxflow.facts.outline.flow" not in loaded
+    assert "sqlxflow.facts.time" not in loaded
+
+
 def test_a_plan_gives_one_line_to_a_gate_that_it_adds(project):
     checked = 'config { type: "table", assertions: { nonNull: ["n"] } } SELECT 1 AS n'
     gated = 'config { type: "table", dependOnDependencyAssertions: true } FROM ${ref("a")}'

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from sqlxflow.compiler.manifest import Target
-from sqlxflow.facts.outline.flow import flows_of
 from sqlxflow.facts.project import Facts
+
+if TYPE_CHECKING:
+    from sqlxflow.facts.outline.flow import Flow
 
 # A column, or a field of one, in lower case.
 Path = tuple[str, ...]
@@ -21,7 +24,7 @@ def own_columns(
 
     So `PIVOT(... FOR kind IN ('fee'))` makes `fee`, while `WHERE fee > 0` filters by a table's.
     """
-    tokens = [token for flow in flows_of(facts, name) for text in flow.tokens for token in text]
+    tokens = [token for flow in _flows(facts, name) for text in flow.tokens for token in text]
     # `PIVOT(SUM(n) AS total FOR x IN (-1.5))` makes `total_minus_1_point_5`.
     pattern = _SYLLABLE if any(token.key == "PIVOT" for token in tokens) else _WORD
     words = {word for token in tokens for word in pattern.findall(token.text.lower())}
@@ -42,7 +45,7 @@ def lists_others(facts: Facts, name: str, stored: Collection[Path]) -> bool:
 
 def may_make_unlisted(facts: Facts, name: str) -> bool:
     """Tell from the text alone whether the query may make a column that it does not list."""
-    flows = flows_of(facts, name)
+    flows = _flows(facts, name)
     return (
         any(token.key in _RESHAPING for flow in flows for text in flow.tokens for token in text)
         or _starred(facts, name)[1]
@@ -50,13 +53,20 @@ def may_make_unlisted(facts: Facts, name: str) -> bool:
     )
 
 
+def _flows(facts: Facts, name: str) -> list["Flow"]:
+    # Most loads have no new column, and the functions are spared loading the outline.
+    from sqlxflow.facts.outline.flow import flows_of
+
+    return flows_of(facts, name)
+
+
 def _listed(facts: Facts, name: str) -> set[str]:
-    return {column for flow in flows_of(facts, name) for column, _ in flow.output.columns if column}
+    return {column for flow in _flows(facts, name) for column, _ in flow.output.columns if column}
 
 
 def _starred(facts: Facts, name: str) -> tuple[list[Target], bool]:
     """The tables under a `*`, and whether a table function is, which may hand on any of them."""
     reads = {str(each).lower(): each for each in facts.of(facts.manifest.actions[name]).reads}
-    starred = {source.table for flow in flows_of(facts, name) for source, _ in flow.output.rest}
+    starred = {source.table for flow in _flows(facts, name) for source, _ in flow.output.rest}
     has_function = not starred <= reads.keys()
     return [each for key, each in reads.items() if has_function or key in starred], has_function

@@ -5,10 +5,8 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements, Target
-from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.project import Facts, facts_of
 from sqlxflow.facts.texts import READS_CLOCK, mentions_clock, texts_of
-from sqlxflow.facts.time.readings import pinned, readings
 
 
 def at_moment(manifest: Manifest, name: str, time: float) -> Manifest:
@@ -34,6 +32,9 @@ def all_at_moment(sql: Sql, time: float) -> Sql:
     """Pin a script that stores nothing, so that its stamps can be the moment too."""
     if not READS_CLOCK.search(sql.text):
         return sql
+    from sqlxflow.facts.outline.flow import Flow
+    from sqlxflow.facts.time.readings import pinned
+
     statements = Statements(operations=(sql,))
     action = Action(target=Target("", "", ""), kind="operations", file="", statements=statements)
     flow = Flow(Facts(Manifest(project="", location="")), action, first_build=True)
@@ -62,6 +63,9 @@ def _action(facts: Facts, name: str, moment: datetime) -> Action:
 
 
 def _texts(facts: Facts, name: str, first_build: bool, moment: datetime) -> list[str]:
+    # It brings in the whole outline, which the functions load only when they need it.
+    from sqlxflow.facts.time.readings import pinned, readings
+
     places = [place for place, rule in readings(facts, name, first_build) if rule == "pinned"]
     return [
         pinned(text, (place for place in places if place.text == index), moment)

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time.loads import loads_of
 from sqlxflow.facts.tokens import names_in
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Lookup, Warehouse
@@ -40,6 +39,8 @@ def _needs_rows(load: Draft) -> bool:
     has_max = any("max" in names_in(each.tokens) for each in (*load.before, load.query))
     if not has_max:
         return False
+    from sqlxflow.facts.time.loads import loads_of
+
     loads = (each for each in loads_of(facts, name).loads if each.write.verb == "QUERY")
     marks = (bound.drivers.watermark for each in loads for bound in each.cuts.bounds)
     return any(mark and mark.table == name and not mark.has_default for mark in marks)

@@ -9,7 +9,6 @@ from sqlxflow.causes.protection import ProtectedRows
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.facts.project import Facts, cached, facts_of
 from sqlxflow.facts.texts import mentions_clock
-from sqlxflow.facts.time.snapshots import keeps_history
 from sqlxflow.metadata import Table
 from sqlxflow.script.draft import Draft
 
@@ -68,7 +67,11 @@ def _gathers_snapshots(action: Action, manifest: Manifest) -> bool:
         return False
     if action.kind == "operations" and action.target not in facts.written(name):
         return False
-    return (manifest.reads_clock or name in _after_clock(facts)) and keeps_history(facts, name)
+    if not manifest.reads_clock and name not in _after_clock(facts):
+        return False
+    from sqlxflow.facts.time.snapshots import keeps_history
+
+    return keeps_history(facts, name)
 
 
 @cached
