@@ -4,6 +4,8 @@ import shlex
 
 import pytest
 
+from tests.conftest import SETTINGS
+
 GOOD, BAD, FIXED = "id,days\n1,4\n", "id,days\n1,4\n2,-900\n", "id,days\n1,4\n2,9\n"
 CHECKED = 'assertions: { rowConditions: ["days >= 0"] }'
 GATE = "d_loans_assertions_rowConditions"
@@ -141,6 +143,39 @@ def test_a_retry_is_refused_while_an_incremental_table_holds_rejected_rows(proje
         project.cli(*shlex.split(line.split("sqlxflow ")[1]))
     assert project.rows("SELECT id FROM d.kept") == [[1]]
     assert project.cli("status", run, "--json").json["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(("key", "where"), [("", "kept"), (', uniqueKey: ["id"]', "loans")])
+def test_the_way_out_of_rejected_rows_keeps_the_other_days(project, key, where):
+    cut = {"loans": "", "kept": "", where: "WHERE day = CURRENT_DATE() - 1"}
+    sqlx(
+        project,
+        loans=f'config {{ type: "table", {CHECKED} }} SELECT * FROM raw.loans {cut["loans"]}',
+        kept=f'config {{ type: "incremental"{key} }} SELECT * FROM ${{ref("loans")}} {cut["kept"]}',
+    )
+    earlier = "id,day,days\n1,2026-03-01,4\n"
+    loans(project, earlier)
+    project.cli("run", "--as-of", "2026-03-02")
+    loans(project, earlier + "2,2026-03-02,-900\n")
+    said = project.cli("run", "--as-of", "2026-03-03", fails=True).output
+    loans(project, earlier + "2,2026-03-02,9\n")
+    for line in said.split("After fixing the data")[1].splitlines()[:2]:
+        project.cli(*shlex.split(line.split("sqlxflow ")[1]))
+    assert project.rows("SELECT days FROM d.kept ORDER BY id") == [[4], [9]]
+
+
+def test_no_full_refresh_is_offered_for_the_rows_of_one_var(project):
+    project.write({"workflow_settings.yaml": SETTINGS + "vars: { loan: '1' }"})
+    loans(project, BAD)
+    picked = 'SELECT * FROM ${ref("loans")} WHERE id = ${dataform.projectConfig.vars.loan}'
+    sqlx(
+        project,
+        loans=f'config {{ type: "table", {CHECKED} }} SELECT * FROM raw.loans',
+        kept=f'config {{ type: "incremental" }} {picked}',
+    )
+    said = project.cli("run", "--vars", "loan=2", fails=True).output
+    assert "If the assertion is wrong" in said
+    assert "--full-refresh" not in said
 
 
 def test_mending_only_the_assertion_accepts_the_rows(project):

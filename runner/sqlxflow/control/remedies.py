@@ -16,8 +16,6 @@ from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import flags_of
 from sqlxflow.control.replanning import left_for_todays_code, scope_of, successor
-from sqlxflow.facts.project import facts_of
-from sqlxflow.facts.time.snapshots import keeps_history
 from sqlxflow.history.status import ActionView, RunView
 from sqlxflow.messages import Rejected
 from sqlxflow.selection import some_of
@@ -219,22 +217,17 @@ class _Retries:
             yield Remedy("In a new run, to build the table again first", again)
 
     def _after_rejected_rows(self, manifest: Manifest, checked: list[str]) -> Iterator[Remedy]:
-        """A full refresh is offered only where it repeats no operation and erases no history."""
-        facts, actions = facts_of(manifest), manifest.actions
+        from sqlxflow.control.recomputing import recomputing
+
         yield self._retry(
             f"If the assertion is wrong, after fixing {_the(self._backend, 'code')}", "--latest"
         )
-        tables = [name for name in checked if actions[name].kind == "table"] + self._holding
-        # With the vars of a backfill's window, it would leave only that window's days.
-        if not self._graph.run.days and all(
-            actions[n].kind != "operations"
-            and not actions[n].protected
-            and not keeps_history(facts, n)
-            for n in tables
-        ):
-            words = ["--actions", *tables, "--full-refresh", *flags_of(manifest.overrides)]
-            when = "After fixing the data, if the sources still hold all that was ever loaded"
-            yield Remedy(when, self._backend.command("run", *words))
+        inputs = [name for name in checked if manifest.actions[name].kind == "table"]
+        if words := recomputing(manifest, self._graph.run, inputs, self._holding):
+            when = "After fixing the data"
+            if "--full-refresh" in words:
+                when += ", if the sources still hold all that was ever loaded"
+            yield Remedy(when, self._backend.command(*words))
             yield self._retry("Once that has succeeded")
 
     def _retry(self, when: str, *flags: str, rebuild: bool = False) -> Remedy:

@@ -10,6 +10,7 @@ from sqlxflow.facts.configs import identifies_rows, is_partitioned_by_instant
 from sqlxflow.facts.outline.flow import Flow, Write, flow_of
 from sqlxflow.facts.outline.terms import COMPARISONS, conjuncts
 from sqlxflow.facts.project import Facts, cached
+from sqlxflow.facts.texts import has_no_rows
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, joined, rank
 from sqlxflow.facts.time.columns import dates_rows, placed
@@ -77,6 +78,14 @@ def span(facts: Facts, name: str, moment: datetime, first_build: bool = False) -
     if found.kind == "unknown":
         return None
     return _span(flow_of(facts, name, first_build), found, found.edges, moment)
+
+
+def rebuilds_whole(facts: Facts, name: str) -> bool:
+    """Tell whether a full refresh gives all the days of a table, and not those of one window."""
+    first = window(facts, name, first_build=True)
+    if first.kind == "unknown" or has_no_rows(facts.manifest.actions[name].statements):
+        return False
+    return not any(b.side == "start" and b.drivers.moves for b in (*first.bounds, *first.edges))
 
 
 def lag(facts: Facts, name: str, moment: datetime) -> timedelta:
