@@ -61,7 +61,7 @@ def changes_on_running(
     known until then, and the script's default dataset.
     """
     for branch in action.branches:
-        run = _Run(procedures)
+        run = Run(procedures)
         for statement in _statements(branch, action.file):
             only_defines = key_at(statement.steps[0].control, 0) == "CREATE"
             for step in _procedures(statement.steps[0]) if only_defines else statement.steps:
@@ -93,7 +93,7 @@ def _line(statement: Statement, step: Segment) -> int:
 
 
 def _in_branch(branch: Statements, file: str) -> Iterator[Change]:
-    statements, run = _statements(branch, file), _Run(lambda _: [])
+    statements, run = _statements(branch, file), Run(lambda _: [])
     is_dynamic = any(step.verb == "EXECUTE" for each in statements for step in each.steps)
     for statement in statements:
         for step in (each for whole in statement.steps for each in (*_procedures(whole), whole)):
@@ -114,7 +114,7 @@ def _is_plain_write(change: Change) -> bool:
     )
 
 
-class _Run:
+class Run:
     """One pass over a script, in the order in which it runs."""
 
     def __init__(self, procedures: Callable[[tuple[str, ...]], list[Procedure]]) -> None:

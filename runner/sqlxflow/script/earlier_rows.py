@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from sqlxflow.compiler.manifest import Action, Sql, Statements
 from sqlxflow.facts.edits import Edit, edited, in_place_of, omitted
 from sqlxflow.facts.mentions import mentions
+from sqlxflow.facts.own_rows import indirect_steps
+from sqlxflow.facts.project import Facts
 from sqlxflow.facts.repeats import WRITING
 from sqlxflow.facts.statements import split, steps_in
 from sqlxflow.facts.tokens import quoted, tokenize
 
 
-def on_earlier_rows(action: Action, first_build: bool, earlier: str) -> Statements:
+def on_earlier_rows(facts: Facts, action: Action, first_build: bool, earlier: str) -> Statements:
     """`earlier` is the condition of the rows that the query and its variables may see.
 
     A pre-operation that changes the table's rows is left out. It is there to clear the newest
@@ -21,9 +23,11 @@ def on_earlier_rows(action: Action, first_build: bool, earlier: str) -> Statemen
     # Those of a first build may be meant to run once, as ADD PRIMARY KEY is.
     only_usual = _declared(usual, action.file) - _declared(chosen, action.file)
     used = {token.text.lower() for sql in usual.post_operations for token in tokenize(sql.text)}
+    indirect = list(indirect_steps(facts, action.target, chosen.pre_operations))
 
     def on_earlier(sql: Sql) -> Sql:
-        return edited(sql, _edits(sql, action, earlier))
+        clearing = (each.step for each in indirect if each.sql is sql and each.effect == "clears")
+        return edited(sql, [*map(omitted, clearing), *_edits(sql, action, earlier)])
 
     return Statements(
         query=chosen.query and on_earlier(chosen.query),

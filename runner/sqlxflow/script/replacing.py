@@ -4,6 +4,7 @@ from sqlxflow.causes.loads import DaysWouldEmpty, KeyRecomputedTwice
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql
 from sqlxflow.days import Days
+from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Table
@@ -33,7 +34,8 @@ class Recomputing(Draft):
         # A review's table is a clone, whatever its config says.
         self.is_protected = action.protected and not manifest.deferred
         earlier = f"{self.dates.value()} < {self.dates.bound(days.start)}"
-        super().__init__(action, manifest, on_earlier_rows(action, days.first_build, earlier))
+        statements = on_earlier_rows(facts_of(manifest), action, days.first_build, earlier)
+        super().__init__(action, manifest, statements)
 
 
 class Replace(Load):

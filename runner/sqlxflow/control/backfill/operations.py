@@ -3,13 +3,14 @@
 from sqlxflow.compiler.manifest import Action
 from sqlxflow.control.backfill.code import Variants
 from sqlxflow.control.backfill.request import Refused
-from sqlxflow.facts.project import facts_of
+from sqlxflow.facts.own_rows import indirect_steps
+from sqlxflow.facts.project import Facts, facts_of
 from sqlxflow.facts.repeats import History
 from sqlxflow.facts.texts import steps_of
 from sqlxflow.facts.time.deletions import Delete, moving_deletes
 
 
-def refuse_own_rows(action: Action) -> None:
+def refuse_own_rows(facts: Facts, action: Action) -> None:
     """Days are replaced by the query's rows alone, so no operation may add others."""
     own = action.target.key
     branch = action.incremental or action.statements
@@ -17,8 +18,10 @@ def refuse_own_rows(action: Action) -> None:
         ("pre", branch.pre_operations, ("INSERT", "MERGE", "UPDATE", "LOAD")),
         ("post", branch.post_operations, ("INSERT", "LOAD")),
     ):
+        indirect = indirect_steps(facts, action.target, operations) if when == "pre" else ()
+        writing = [each.step for each in indirect if each.effect == "writes"]
         for step in steps_of(operations):
-            if step.verb in verbs and step.target == own:
+            if (step.verb in verbs and step.target == own) or step in writing:
                 raise Refused(
                     f"writes rows of its own in {when}_operations ({step.verb}), so its query "
                     "alone does not give its days. Load each day with `run --as-of` or `--vars`."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sqlxflow.compiler.manifest import Action
+from sqlxflow.compiler.manifest import Action, Statements
 from sqlxflow.control.backfill import operations, windows
 from sqlxflow.control.backfill.code import PROBE, Variants
 from sqlxflow.control.backfill.ranges import Ranges
@@ -22,14 +22,14 @@ from sqlxflow.control.backfill.stored import Extent, StoredRows
 from sqlxflow.control.backfill.windows import ByClock, ByVars, Slice
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
 from sqlxflow.facts.configs import keys_of, replaced_by
+from sqlxflow.facts.own_rows import indirect_steps
+from sqlxflow.facts.project import read_by
 from sqlxflow.facts.texts import has_no_rows
 from sqlxflow.facts.time.snapshots import snapshot
-from sqlxflow.facts.time.windows import deletes, span
+from sqlxflow.facts.time.windows import Window, deletes, rebuilds_whole, span
 from sqlxflow.script.draft import Draft
 from sqlxflow.script.load import is_repeatable
 from sqlxflow.script.partitions import read_partitioning
-
-REBUILD = "Rebuild it with `run --full-refresh`, or leave it out with --exclude."
 
 
 class Planned(NamedTuple):
@@ -93,7 +93,7 @@ class TablePlanner:
             days = self._not_before(days, limit)
         self._refuse_cut_partitions(days)
         if column or self.kind != "none" or self._appends:
-            operations.refuse_own_rows(self.action)
+            operations.refuse_own_rows(self.code.facts, self.action)
         return self._replacing(days, extent) if column else self._undated(days)
 
     def _not_before(self, days: Days, limit: datetime) -> Days:
@@ -123,7 +123,7 @@ class TablePlanner:
         if marks and marks.on_stamp and code.output(self.name).clocks([marks.column]):
             raise Refused(
                 f"starts each load from the time of the last one ({marks.column}), and new stamps "
-                f"on old days would make it skip rows. {REBUILD}"
+                f"on old days would make it skip rows. {self._way_on}"
             )
         if self.kind == "clock" and not window.closed and self._appends and not self._clears_all:
             raise Refused(
@@ -132,11 +132,21 @@ class TablePlanner:
             )
 
     @property
+    def _way_on(self) -> str:
+        if not rebuilds_whole(self.code.facts, self.name):
+            return "Leave it out with --exclude."
+        return "Rebuild it with `run --full-refresh`, or leave it out with --exclude."
+
+    @property
     def _skips_stored_rows(self) -> bool:
         """As with `id NOT IN (SELECT id FROM self)`, or a DELETE or a TRUNCATE before the load."""
         facts, target = self.code.facts, self.action.target
-        changed = (change.path[-2:] for change in facts.changes(self.name))
-        return target in facts.of(self.action).reads or (target.schema, target.name) in changed
+        changes = (c for c in facts.changes(self.name) if c.touches_rows and c.verb != "ALTER")
+        if (target.schema, target.name) in (change.path[-2:] for change in changes):
+            return True
+        branch = self.action.incremental or self.action.statements
+        texts = (sql.text for sql in (*branch.pre_operations, branch.query) if sql)
+        return any(target in read_by(target, text) for text in texts)
 
     @property
     def _is_repeatable(self) -> bool:
@@ -184,7 +194,7 @@ class TablePlanner:
         if self.vars and code.first_build_reads_vars(self.name, self.vars):
             return False
         first = code.window(self.name, first_build=True)
-        if first.kind == "unknown":
+        if first.kind == "unknown" or not self._can_set_back(first, self.action.statements):
             return False
         starts = (bound for bound in (*first.bounds, *first.edges) if bound.side == "start")
         if not any("clock" in bound.follows for bound in starts):
@@ -193,6 +203,15 @@ class TablePlanner:
         asked = midnight(self.request.first, first.zone)
         is_limit = self.kind == "watermark" or self.window.real_time
         return is_limit and self._first_build_from is not None and self._first_build_from <= asked
+
+    def _can_set_back(self, window: Window, branch: Statements) -> bool:
+        """A backfill hides later rows only where the action's plain SQL names its own table."""
+        marks = [(b, mark) for b in window.bounds if (mark := b.drivers.watermark)]
+        if any(b.inherited or b.drivers.through or m.table != self.name for b, m in marks):
+            return False
+        steps = indirect_steps(self.code.facts, self.action.target, branch.pre_operations)
+        is_dynamic = marks and any(each.effect == "reads" for each in steps)
+        return not is_dynamic and "metadata" not in window.follows
 
     @cached_property
     def _first_build_from(self) -> datetime | None:
@@ -218,11 +237,10 @@ class TablePlanner:
         if not (whole or self._in_one_zone(extent)):
             raise Refused(
                 f"filters by days in {window.edges[0].zone} and stores {days.column} in another "
-                f"zone, so no window gives a whole day. Use one zone for both. {REBUILD}"
+                f"zone, so no window gives a whole day. Use one zone for both. {self._way_on}"
             )
         has_earlier = bool(extent and extent.oldest and extent.oldest < days.start)
-        # A watermark that is read from the table's metadata cannot be set back.
-        has_earlier = has_earlier and "metadata" not in window.follows
+        has_earlier = has_earlier and self._can_set_back(window, self.action.branches[-1])
         follows_itself = "watermark" in window.follows
         if whole and days.start == BEGINNING:
             steps = [Slice(replace(days, first_build=True))]
@@ -306,7 +324,7 @@ class TablePlanner:
             return [by_vars.step(each) for each in self._sized(days)]
         pieces = windows.split(days, request, code.now.date(), self.period)
         if by_vars.is_understood and not by_vars.returns(pieces[0]):
-            way_on = "Leave out --days and --months." if request.is_sized else REBUILD
+            way_on = "Leave out --days and --months." if request.is_sized else self._way_on
             raise Refused(f"does not return all of {pieces[0]} for any dates in its vars. {way_on}")
         return [by_vars.step(each) for each in pieces]
 
@@ -321,7 +339,7 @@ class TablePlanner:
         if unit and (cut := next((part for part in parts if _cuts(part, unit)), None)):
             raise Refused(
                 f"has one row for a longer time than a run's window, so {cut} would replace it "
-                f"with a part. {REBUILD}"
+                f"with a part. {self._way_on}"
             )
         return steps
 
@@ -340,13 +358,13 @@ class TablePlanner:
         if self.kind in ("none", "unknown", "watermark"):
             if self.kind == "none" and self._is_repeatable:
                 return Planned(action, changed=Changed(None))
-            raise Refused(f"has no date column by which its days could be replaced. {REBUILD}")
+            raise Refused(f"has no date column by which its days could be replaced. {self._way_on}")
         key_moves = code.moves(self.name, replaced_by(action), self.vars)
         if not self._appends and window.kind != "none" and not (key_moves or window.whole_groups):
             if window.aggregates or action.strategy == "overwrite":
                 raise Refused(
                     "does not store the date that its window cuts, so each window would replace "
-                    f"rows of other days with a part of them. {REBUILD}"
+                    f"rows of other days with a part of them. {self._way_on}"
                 )
             if self.request.last and self.request.last < code.now.date() - DAY:
                 raise Refused(

@@ -1,0 +1,86 @@
+"""Backfills of tables that reach their own rows otherwise than by a plain statement."""
+
+import pytest
+
+from tests.backfill.test_backfill_windows import MARCH, days, define, loaded, numbers
+
+NEWEST = "(SELECT MAX(day) FROM ${self()})"
+CLEAR = "CREATE OR REPLACE PROCEDURE ${self()}(since DATE) BEGIN DELETE d.t WHERE day >= since; END"
+
+
+def table(before, where="day >= since"):
+    return (
+        f'config {{ type: "incremental", bigquery: {{ partitionBy: "day" }} }}\n'
+        f"pre_operations {{ ${{when(incremental(), `{before}`)}} }}\n"
+        f"SELECT * FROM raw.visits ${{when(incremental(), `WHERE {where}`)}}"
+    )
+
+
+@pytest.mark.parametrize(
+    "clearing",
+    [
+        'EXECUTE IMMEDIATE "DELETE ${self()} WHERE day >= @since" USING since AS since',
+        'EXECUTE IMMEDIATE FORMAT("DELETE %s WHERE day >= %T", "d.t", since)',
+        "CALL d.clear(since)",
+    ],
+)
+def test_a_roundabout_delete_takes_no_later_day(project, clearing):
+    before = f"DECLARE since DEFAULT {NEWEST}; {clearing}"
+    loaded(project, clear="config { hasOutput: true } " + CLEAR, t=table(before))
+    project.cli(*MARCH, "--actions", "t")
+    assert numbers(project) == [1, 20, 30, 4]
+
+
+def test_a_roundabout_insert_is_refused(project):
+    adds = "EXECUTE IMMEDIATE \"INSERT d.t VALUES (9, DATE '2026-03-01', 9)\""
+    loaded(project, t=table(f"DECLARE since DEFAULT {NEWEST}; {adds}"))
+    assert "writes rows of its own" in project.cli(*MARCH, fails=True).output
+    assert 9 not in numbers(project)
+
+
+@pytest.mark.parametrize(
+    ("before", "others"),
+    [
+        (
+            "DECLARE since TIMESTAMP; "
+            'EXECUTE IMMEDIATE "SELECT MAX(seen) FROM ${self()}" INTO since',
+            {},
+        ),
+        (
+            "DECLARE since DEFAULT (SELECT MAX(seen) FROM d.later)",
+            {"later": 'config { type: "table" } SELECT * FROM ${ref("t")}'},
+        ),
+        (
+            "DECLARE since DEFAULT (SELECT seen FROM d.mark)",
+            {"mark": 'config { type: "view" } SELECT MAX(seen) AS seen FROM ${ref("t")}'},
+        ),
+    ],
+)
+def test_a_watermark_that_cannot_be_set_back_cuts_no_day(project, before, others):
+    def source(*hours):
+        rows = "".join(f"2026-03-0{d},2026-03-0{d} 0{h}:00:00 UTC,{d}{h}\n" for d, h in hours)
+        project.write({"data/raw/visits.csv": f"day,seen,n\n{rows}"})
+
+    source((1, 1), (2, 1))
+    define(project, t=table(before, "seen > since"), **others)
+    project.cli("run")
+    source((1, 1), (2, 1), (2, 2))
+    project.cli("backfill", "--from", "2026-03-02", "--to", "2026-03-02", "--actions", "t")
+    assert numbers(project) == [11, 21, 22]
+
+
+def test_a_description_does_not_make_an_append_safe_to_backfill(project):
+    described = "post_operations { ALTER TABLE ${self()} SET OPTIONS (description = 'Visits') }"
+    loaded(project, t=f'config {{ type: "incremental" }} SELECT * FROM raw.visits {described}')
+    project.cli("run")
+    assert "appends the same rows" in project.cli(*MARCH, fails=True).output
+    assert numbers(project) == [1, 10, 2, 20, 3, 30, 4, 40]
+
+
+def test_no_full_refresh_is_advised_that_would_leave_one_window(project):
+    config = 'config { type: "incremental", uniqueKey: ["n"] }'
+    project.write(days(1, 2))
+    today = "EXTRACT(DAY FROM day) = EXTRACT(DAY FROM CURRENT_DATE())"
+    define(project, t=f"{config} SELECT n FROM raw.visits WHERE {today}")
+    project.cli("run", "--as-of", "2026-03-01")
+    assert "full-refresh" not in project.cli(*MARCH, fails=True).output
