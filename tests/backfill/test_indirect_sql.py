@@ -84,3 +84,30 @@ def test_no_full_refresh_is_advised_that_would_leave_one_window(project):
     define(project, t=f"{config} SELECT n FROM raw.visits WHERE {today}")
     project.cli("run", "--as-of", "2026-03-01")
     assert "full-refresh" not in project.cli(*MARCH, fails=True).output
+
+
+SINCE = "DECLARE since DEFAULT ${when(incremental(), `" + NEWEST + "`, `DATE '2020-01-01'`)};"
+
+
+@pytest.mark.parametrize(
+    ("after", "refusal"),
+    [
+        ("DELETE ${self()} WHERE day > since AND loaded_at < began", "earlier loads"),
+        ("INSERT d.copy SELECT day, n FROM ${self()} WHERE day > since", "to d.copy"),
+        ("INSERT d.copy SELECT MAX(day), COUNT(*) FROM ${self()}", ""),
+        ("DELETE ${self()} WHERE loaded_at < began - INTERVAL 90 DAY", ""),
+    ],
+)
+def test_post_operations_neither_erase_nor_double_other_days(project, after, refusal):
+    made = "CREATE TABLE IF NOT EXISTS d.copy (day DATE, n INT64);"
+    before = f"{SINCE} DECLARE began DEFAULT CURRENT_TIMESTAMP(); {made}"
+    loaded(
+        project,
+        t=f'config {{ type: "incremental" }} pre_operations {{ {before} }}\n'
+        "SELECT *, CURRENT_TIMESTAMP() AS loaded_at FROM raw.visits WHERE day > since\n"
+        f"post_operations {{ {after} }}",
+    )
+    copied = numbers(project, "copy")
+    said = project.cli(*MARCH, fails="maybe").output
+    assert numbers(project) == ([1, 2, 3, 4] if refusal else [1, 20, 30, 4])
+    assert not refusal or (refusal in said and numbers(project, "copy") == copied)

@@ -7,7 +7,9 @@ from sqlxflow.facts.own_rows import indirect_steps
 from sqlxflow.facts.project import Facts, facts_of
 from sqlxflow.facts.repeats import History
 from sqlxflow.facts.texts import steps_of
-from sqlxflow.facts.time.deletions import Delete, moving_deletes
+from sqlxflow.facts.time.deletions import Delete, deletes_earlier_loads, moving_deletes
+from sqlxflow.facts.time.indirect import copied_to
+from sqlxflow.googlesql.splitter import table_key
 
 
 def refuse_own_rows(facts: Facts, action: Action) -> None:
@@ -26,6 +28,24 @@ def refuse_own_rows(facts: Facts, action: Action) -> None:
                     f"writes rows of its own in {when}_operations ({step.verb}), so its query "
                     "alone does not give its days. Load each day with `run --as-of` or `--vars`."
                 )
+
+
+def refuse_post_operations(facts: Facts, action: Action, force: bool) -> None:
+    """They were written to follow a load of the newest days, and a backfill loads old ones."""
+    if deletes_earlier_loads(facts, action.name):
+        raise Refused(
+            "deletes the rows of earlier loads in post_operations, which after a load of past "
+            "days would erase the others. Move that DELETE to pre_operations."
+        )
+    steps = steps_of(action.branches[-1].in_order)
+    for table in () if force else copied_to(facts, action.name):
+        # Any other statement on that table, or a read of it, may be what keeps its rows single.
+        guards = (s for s in steps if s.verb != "CREATE" or "EXISTS" not in s.head)
+        if sum(t.kind == "path" and table_key(t) == table for s in guards for t in s.tokens) == 1:
+            raise Refused(
+                f"appends its rows to {table} in post_operations, so that could get days twice. "
+                "Have it delete them there first, or run it all the same with --force."
+            )
 
 
 def appended_to(action: Action) -> list[str]:

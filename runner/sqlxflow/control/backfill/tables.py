@@ -94,7 +94,10 @@ class TablePlanner:
         self._refuse_cut_partitions(days)
         if column or self.kind != "none" or self._appends:
             operations.refuse_own_rows(self.code.facts, self.action)
-        return self._replacing(days, extent) if column else self._undated(days)
+        if not column:
+            return self._undated(days)
+        operations.refuse_post_operations(self.code.facts, self.action, self.request.force)
+        return self._replacing(days, extent)
 
     def _not_before(self, days: Days, limit: datetime) -> Days:
         """Days that were added to the range go no further back than the query's first whole one."""

@@ -1,6 +1,7 @@
 """Follows one branch of an action, statement by statement, to what it writes and from what."""
 
 from dataclasses import replace
+from itertools import dropwhile
 from typing import NamedTuple
 
 from sqlxflow.compiler.manifest import Action
@@ -101,6 +102,11 @@ class Flow(Queries):
             if token.key in CLOCKS and (text, token.start) not in seen
             if key_at(tokens, index - 1) not in ("AS", ".") or key_at(tokens, index + 1) == "("
         ]
+
+    @property
+    def after_query(self) -> list[Write]:
+        """What the post-operations write."""
+        return list(dropwhile(lambda write: write.verb != "QUERY", self.writes))[1:]
 
     def text_at(self, place: Place) -> str:
         return self.texts[place.text][place.start : place.end]

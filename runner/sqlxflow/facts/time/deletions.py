@@ -21,9 +21,8 @@ class Delete(NamedTuple):
 
 def moving_deletes(facts: Facts, name: str, table: str) -> Iterator[Delete]:
     """`table` is as `table_key` writes it."""
-    flow, after_query = flow_of(facts, name), False
+    flow = flow_of(facts, name)
     for write in flow.writes:
-        after_query |= write.verb == "QUERY"
         if write.verb != "DELETE" or not write.touched or not write.table.endswith(f".{table}"):
             continue
         cuts = cutter_of(facts, flow).all_of(write.touched.filters)
@@ -34,4 +33,23 @@ def moving_deletes(facts: Facts, name: str, table: str) -> Iterator[Delete]:
             is_open = ops & {"<", "<=", ">", ">=", "!=", "NOT"}
             sides |= {"start"} if is_open else {"start", "end"}
         if sides:
-            yield Delete(cuts.drivers, "start" in sides, "end" in sides, after_query)
+            yield Delete(cuts.drivers, "start" in sides, "end" in sides, write in flow.after_query)
+
+
+def deletes_earlier_loads(facts: Facts, name: str) -> bool:
+    """As a post-operation `DELETE ... WHERE day >= since AND loaded_at < began` does.
+
+    One that picks its rows by a subquery, or whose days have an end, keeps to what was loaded.
+    """
+    flow = flow_of(facts, name)
+    for write in flow.after_query:
+        if write.verb != "DELETE" or not write.touched or write.table != flow.own_table:
+            continue
+        tests = write.touched.filters
+        bounds = cutter_of(facts, flow).all_of(tests).bounds
+        ends = [bound for bound in bounds if bound.side == "end" and bound.drivers.moves]
+        picks = any(part.op in ("IN", "EXISTS") for test in tests for part in test.walk())
+        by_stamp = (bound.drivers.real_time and bound.limits[0].value.as_is for bound in ends)
+        if ends and all(by_stamp) and not picks:
+            return True
+    return False

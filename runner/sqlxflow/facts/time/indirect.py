@@ -2,7 +2,7 @@
 
 import re
 
-from sqlxflow.facts.outline.flow import flow_of
+from sqlxflow.facts.outline.flow import Flow, Write, flow_of
 from sqlxflow.facts.outline.terms import CLOCKS
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import texts_of
@@ -46,11 +46,21 @@ def hands_rows_on(facts: Facts, name: str) -> bool:
     if not any(change.verb in ("INSERT", "MERGE") for change in facts.changes(name)):
         return False
     flow = flow_of(facts, name)
+    return window(facts, name).kind == "clock" and any(_hands_on(flow, w) for w in flow.writes)
+
+
+def copied_to(facts: Facts, name: str) -> list[str]:
+    """The other tables to which its post-operations append its rows, as `table_key` has them."""
+    flow = flow_of(facts, name)
+    inserts = (w for w in flow.after_query if w.verb == "INSERT" and _hands_on(flow, w))
+    return [".".join(w.table.split(".")[-2:]) for w in inserts]
+
+
+def _hands_on(flow: Flow, write: Write) -> bool:
     # One row that counts them is a log of the runs.
-    return window(facts, name).kind == "clock" and any(
+    return (
         write.verb in ("INSERT", "MERGE")
         and write.table != flow.own_table
         and any(source.table == flow.own_table for source in write.rows.sources)
-        and (write.rows.rest or any(value.row for _, value in write.rows.columns))
-        for write in flow.writes
+        and bool(write.rows.rest or any(value.row for _, value in write.rows.columns))
     )
