@@ -111,3 +111,20 @@ def test_post_operations_neither_erase_nor_double_other_days(project, after, ref
     said = project.cli(*MARCH, fails="maybe").output
     assert numbers(project) == ([1, 2, 3, 4] if refusal else [1, 20, 30, 4])
     assert not refusal or (refusal in said and numbers(project, "copy") == copied)
+
+
+@pytest.mark.parametrize("floor", ["", "AND seen >= CURRENT_TIMESTAMP() - INTERVAL 9000 DAY"])
+def test_a_staging_table_s_newest_rows_do_not_replace_a_day(project, floor):
+    newest = "(SELECT IFNULL(MAX(seen), TIMESTAMP '2020-01-01') FROM d.t)"
+    source = "seen,n\n2026-03-01 01:00:00 UTC,1\n2026-03-02 01:00:00 UTC,2\n"
+    project.write({"data/raw/visits.csv": source})
+    project.cli("query", "CREATE SCHEMA d; CREATE TABLE d.t (seen TIMESTAMP, n INT64)")
+    define(
+        project,
+        s=f'config {{ type: "table" }} SELECT * FROM raw.visits WHERE seen > {newest} {floor}',
+        t='config { type: "incremental" } SELECT * FROM ${ref("s")}',
+    )
+    project.cli("run")
+    project.write({"data/raw/visits.csv": source + "2026-03-02 02:00:00 UTC,3\n"})
+    project.cli("backfill", "--from", "2026-03-02", "--to", "2026-03-02", fails="maybe")
+    assert project.rows("SELECT n FROM d.t ORDER BY n LIMIT 2") == [[1], [2]]

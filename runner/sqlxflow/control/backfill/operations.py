@@ -4,9 +4,9 @@ from sqlxflow.compiler.manifest import Action
 from sqlxflow.control.backfill.code import Variants
 from sqlxflow.control.backfill.request import Refused
 from sqlxflow.facts.own_rows import indirect_steps
-from sqlxflow.facts.project import Facts, facts_of
+from sqlxflow.facts.project import Facts, facts_of, read_by
 from sqlxflow.facts.repeats import History
-from sqlxflow.facts.texts import steps_of
+from sqlxflow.facts.texts import branch_of, steps_of
 from sqlxflow.facts.time.deletions import Delete, deletes_earlier_loads, moving_deletes
 from sqlxflow.facts.time.indirect import copied_to
 from sqlxflow.googlesql.splitter import table_key
@@ -46,6 +46,27 @@ def refuse_post_operations(facts: Facts, action: Action, force: bool) -> None:
                 f"appends its rows to {table} in post_operations, so that could get days twice. "
                 "Have it delete them there first, or run it all the same with --force."
             )
+
+
+def can_set_back(code: Variants, action: Action, names: tuple[str, ...], first_build: bool) -> bool:
+    """Of its watermarks. Later rows are hidden only where its plain SQL names its own table."""
+    window = code.window(action.name, names, first_build)
+    marks = [(bound, mark) for bound in window.bounds if (mark := bound.drivers.watermark)]
+    if any(b.inherited or b.drivers.through or mark.table != action.name for b, mark in marks):
+        return False
+    steps = indirect_steps(code.facts, action.target, branch_of(action, first_build).pre_operations)
+    is_dynamic = marks and any(each.effect == "reads" for each in steps)
+    return not is_dynamic and "metadata" not in window.follows
+
+
+def skips_stored_rows(facts: Facts, action: Action) -> bool:
+    """As with `id NOT IN (SELECT id FROM self)`, or a DELETE or a TRUNCATE before the load."""
+    target, branch = action.target, branch_of(action, first_build=False)
+    changes = (c for c in facts.changes(action.name) if c.touches_rows and c.verb != "ALTER")
+    if (target.schema, target.name) in (change.path[-2:] for change in changes):
+        return True
+    texts = (sql.text for sql in (*branch.pre_operations, branch.query) if sql)
+    return any(target in read_by(target, text) for text in texts)
 
 
 def appended_to(action: Action) -> list[str]:

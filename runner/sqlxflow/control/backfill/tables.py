@@ -1,12 +1,12 @@
 """How one incremental table gets its days: by which query and windows, or why it cannot."""
 
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sqlxflow.compiler.manifest import Action, Statements
+from sqlxflow.compiler.manifest import Action
 from sqlxflow.control.backfill import operations, windows
 from sqlxflow.control.backfill.code import PROBE, Variants
 from sqlxflow.control.backfill.ranges import Ranges
@@ -22,11 +22,9 @@ from sqlxflow.control.backfill.stored import Extent, StoredRows
 from sqlxflow.control.backfill.windows import ByClock, ByVars, Slice
 from sqlxflow.days import BEGINNING, TICK, Days, day_at, midnight
 from sqlxflow.facts.configs import keys_of, replaced_by
-from sqlxflow.facts.own_rows import indirect_steps
-from sqlxflow.facts.project import read_by
 from sqlxflow.facts.texts import has_no_rows
 from sqlxflow.facts.time.snapshots import snapshot
-from sqlxflow.facts.time.windows import Window, deletes, rebuilds_whole, span
+from sqlxflow.facts.time.windows import deletes, rebuilds_whole, span
 from sqlxflow.script.draft import Draft
 from sqlxflow.script.load import is_repeatable
 from sqlxflow.script.partitions import read_partitioning
@@ -76,6 +74,7 @@ class TablePlanner:
                 self.vars = windows.in_order(code, frozenset(window.vars))
                 self.window = code.window(self.name, self.vars)
         self.period = ""
+        self._can_set_back = partial(operations.can_set_back, code, action, self.vars)
 
     def plan(self) -> Planned:
         self._refuse_early()
@@ -117,7 +116,8 @@ class TablePlanner:
                 "cuts its window by the real time, in a view or under `clock: warehouse`, so no "
                 "run can load a past day. Move the condition into the table's own query."
             )
-        if self.stored and self.kind == "none" and self._appends and not self._skips_stored_rows:
+        repeats = self.kind == "none" and self._appends
+        if self.stored and repeats and not operations.skips_stored_rows(code.facts, self.action):
             raise Refused(
                 "appends the same rows whatever the dates, so a backfill would double them. "
                 "Leave it out with --exclude."
@@ -139,17 +139,6 @@ class TablePlanner:
         if not rebuilds_whole(self.code.facts, self.name):
             return "Leave it out with --exclude."
         return "Rebuild it with `run --full-refresh`, or leave it out with --exclude."
-
-    @property
-    def _skips_stored_rows(self) -> bool:
-        """As with `id NOT IN (SELECT id FROM self)`, or a DELETE or a TRUNCATE before the load."""
-        facts, target = self.code.facts, self.action.target
-        changes = (c for c in facts.changes(self.name) if c.touches_rows and c.verb != "ALTER")
-        if (target.schema, target.name) in (change.path[-2:] for change in changes):
-            return True
-        branch = self.action.incremental or self.action.statements
-        texts = (sql.text for sql in (*branch.pre_operations, branch.query) if sql)
-        return any(target in read_by(target, text) for text in texts)
 
     @property
     def _is_repeatable(self) -> bool:
@@ -197,7 +186,7 @@ class TablePlanner:
         if self.vars and code.first_build_reads_vars(self.name, self.vars):
             return False
         first = code.window(self.name, first_build=True)
-        if first.kind == "unknown" or not self._can_set_back(first, self.action.statements):
+        if first.kind == "unknown" or not self._can_set_back(first_build=True):
             return False
         starts = (bound for bound in (*first.bounds, *first.edges) if bound.side == "start")
         if not any("clock" in bound.follows for bound in starts):
@@ -206,15 +195,6 @@ class TablePlanner:
         asked = midnight(self.request.first, first.zone)
         is_limit = self.kind == "watermark" or self.window.real_time
         return is_limit and self._first_build_from is not None and self._first_build_from <= asked
-
-    def _can_set_back(self, window: Window, branch: Statements) -> bool:
-        """A backfill hides later rows only where the action's plain SQL names its own table."""
-        marks = [(b, mark) for b in window.bounds if (mark := b.drivers.watermark)]
-        if any(b.inherited or b.drivers.through or m.table != self.name for b, m in marks):
-            return False
-        steps = indirect_steps(self.code.facts, self.action.target, branch.pre_operations)
-        is_dynamic = marks and any(each.effect == "reads" for each in steps)
-        return not is_dynamic and "metadata" not in window.follows
 
     @cached_property
     def _first_build_from(self) -> datetime | None:
@@ -243,7 +223,7 @@ class TablePlanner:
                 f"zone, so no window gives a whole day. Use one zone for both. {self._way_on}"
             )
         has_earlier = bool(extent and extent.oldest and extent.oldest < days.start)
-        has_earlier = has_earlier and self._can_set_back(window, self.action.branches[-1])
+        has_earlier = has_earlier and self._can_set_back(first_build=False)
         follows_itself = "watermark" in window.follows
         if whole and days.start == BEGINNING:
             steps = [Slice(replace(days, first_build=True))]
@@ -262,7 +242,13 @@ class TablePlanner:
         else:
             why = window.reason or "its first build does not give them"
             raise Refused(f"has no query that returns {days}: {why}. Leave it out with --exclude.")
-        if not (whole and steps[0].days and steps[0].days.first_build) and self.kind != "watermark":
+        by_first_build = bool(steps[0].days and steps[0].days.first_build)
+        if not self._can_set_back(by_first_build):
+            raise Refused(
+                "starts from a watermark that a backfill cannot set back, so it would get only a "
+                "part of each day. Read the watermark from ${self()} in the table's own query."
+            )
+        if not (whole and by_first_build) and self.kind != "watermark":
             steps = [
                 s._replace(days=s.days and replace(s.days, unseen_from=days.end)) for s in steps
             ]
