@@ -32,7 +32,7 @@ _STATEMENT = re.compile(r"\bSELECT\b|^\s*(?:INSERT|UPDATE|DELETE|MERGE)\b", re.I
 _UNFINISHED = re.compile(r"(?<![`\w.-])[`\w.-]*+(?:%\w[`\w.%-]*|(?<=[_.])$)")
 
 
-class Place(NamedTuple):
+class NamePosition(NamedTuple):
     """Where a name stands in the text."""
 
     start: int
@@ -46,7 +46,7 @@ class Mention(NamedTuple):
     path: tuple[str, ...]
     use: Use
     # None for a routine, and for a name in a string.
-    place: Place | None = None
+    place: NamePosition | None = None
     # False where an alias has the name of its dataset, so that it is taken for an array.
     sure: bool = True
 
@@ -215,7 +215,9 @@ class _Scan:
         if not is_call:
             path = path_of(tokens[start:end])
             is_source = key_at(tokens, start - 1) in _BEFORE_SOURCE
-            place = Place(tokens[start].start, tokens[end - 1].end, is_source, self._alias(end))
+            place = NamePosition(
+                tokens[start].start, tokens[end - 1].end, is_source, self._alias(end)
+            )
             alias = place.alias or path[-1].lower()
             # `raw.raw` gives itself the alias `raw`, and is no array for that.
             in_doubt = "." not in tokens[start].text and alias != path[0].lower() and not is_target

@@ -11,12 +11,12 @@ from sqlxflow.facts.time.readings import rules_of
 from sqlxflow.facts.time.stamps import stored_values, writers
 from sqlxflow.facts.time.volatility import volatility
 
-Origin = Literal["chance", "time", "itself", "unknown"]
+Instability = Literal["chance", "time", "itself", "unknown"]
 
 
 def origins(
     facts: Facts, name: str, column: str, rebuilt: Collection[str] = ()
-) -> frozenset[Origin]:
+) -> frozenset[Instability]:
     """Of a column of the incremental query. With none, a retry gives it the same value.
 
     The tables in `rebuilt` are computed again first, as a view is.
@@ -25,7 +25,7 @@ def origins(
     value = flow.output.get(column.strip("`").lower().partition(".")[0])
     if value is None or not flow.understood:
         return frozenset({"unknown"})
-    found: set[Origin] = set()
+    found: set[Instability] = set()
     own, seen = table_of(facts, flow.action), {value}
     for action, term in (queue := [(name, value)]):
         for leaf in term.leaves:
@@ -44,7 +44,7 @@ def origins(
     return frozenset(found)
 
 
-def _of_leaf(facts: Facts, name: str, leaf: Term, own: str) -> Iterator[Origin]:
+def _of_leaf(facts: Facts, name: str, leaf: Term, own: str) -> Iterator[Instability]:
     if leaf.op in CHANCE:
         yield "chance"
     elif leaf.op in CLOCKS and rules_of(facts, name)[leaf] != "pinned":
