@@ -24,7 +24,7 @@ class Part(NamedTuple):
     protected: bool
 
 
-class Key:
+class UniqueKey:
     """`source` is the alias of the query's rows, and `given` their columns if those are known.
 
     The table's `columns` may be unknown only before its first build.

@@ -15,7 +15,7 @@ from sqlxflow.script import partitions, recursion
 from sqlxflow.script.columns import Columns, named, select_list
 from sqlxflow.script.draft import MARK, STAGED, Draft
 from sqlxflow.script.filters import FILTER, PREDICATES, Condition, Variables
-from sqlxflow.script.keys import Key
+from sqlxflow.script.keys import UniqueKey
 from sqlxflow.script.layout import Piece, at_line, indented, listed
 
 
@@ -60,8 +60,8 @@ class Load:
         self.target, self.source = ("DATAFORM_DEST", "DATAFORM_SOURCE") if hides else ("T", "S")
 
     @cached_property
-    def key(self) -> Key:
-        return Key(self.draft, self.columns, self.given, self.source)
+    def key(self) -> UniqueKey:
+        return UniqueKey(self.draft, self.columns, self.given, self.source)
 
     def needs_staging(self) -> bool:
         return False

@@ -15,7 +15,7 @@ from sqlxflow.metadata import Partitioning
 from sqlxflow.script.columns import named
 from sqlxflow.script.draft import STAGED
 from sqlxflow.script.filters import Condition
-from sqlxflow.script.keys import Key
+from sqlxflow.script.keys import UniqueKey
 from sqlxflow.script.layout import Piece, at_line, joined
 from sqlxflow.script.load import FilteredLoad
 from sqlxflow.script.partitions import INGESTION_COLUMNS, read_partitioning
@@ -86,7 +86,7 @@ class Overwrite(FilteredLoad):
         return None
 
     @cached_property
-    def _key(self) -> Key | None:
+    def _key(self) -> UniqueKey | None:
         checked = self.action.unique_key and self.draft.settings.check_merges
         return self.key if checked else None
 

@@ -23,7 +23,7 @@ from sqlxflow.script import (
 from sqlxflow.script.columns import Columns, type_of
 from sqlxflow.script.draft import MARK, Draft
 from sqlxflow.script.filters import Condition, Variables
-from sqlxflow.script.keys import Key
+from sqlxflow.script.keys import UniqueKey
 from sqlxflow.script.partitions import same_partitioning
 from sqlxflow.script.query_columns import free_columns, query_columns
 from sqlxflow.script.row_policies import RowPolicies
@@ -106,7 +106,7 @@ def _with_unique_key(draft: Draft, warehouse: Warehouse, old: Table | None) -> S
     """The query, within a check that it returns no key twice."""
     action, (columns, guessed) = draft.action, free_columns(draft, warehouse)
     typed = None if guessed else columns
-    key = Key(draft, typed, typed, "S")
+    key = UniqueKey(draft, typed, typed, "S")
     # The query's columns carry no policy tag, while those that they replace may.
     draft.hides_values |= protection.is_protected(draft, old)
     counted = key.is_whole("S")

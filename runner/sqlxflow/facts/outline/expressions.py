@@ -22,7 +22,7 @@ from sqlxflow.facts.outline.terms import (
     COMPARISONS,
     DIFFERENCES,
     NONE,
-    Place,
+    Locus,
     Relation,
     Term,
     either,
@@ -39,7 +39,7 @@ class Scope:
 
     outer: "Scope | None" = None
     # Each WITH clause, and where its query stands.
-    ctes: dict[str, tuple[Relation, Place | None]] = field(default_factory=dict)
+    ctes: dict[str, tuple[Relation, Locus | None]] = field(default_factory=dict)
     # The items of FROM, by alias.
     sources: list[tuple[str, Relation]] = field(default_factory=list)
     # The aliases of SELECT, a function's parameters and the elements of UNNEST.
@@ -61,7 +61,7 @@ class Scope:
 class Use(NamedTuple):
     """A name in the text, and what it stands for."""
 
-    place: Place
+    place: Locus
     term: Term
     is_variable: bool
     # Where it was found, if the SQL itself shows that.
@@ -75,7 +75,7 @@ class Expressions:
         self.text = 0
         self.variables: dict[str, Term] = {}
         self.functions: dict[str, tuple[int, list[str], Items]] = {}
-        self.readings: dict[Place, Term] = {}
+        self.readings: dict[Locus, Term] = {}
         self.uses: list[Use] = []
         # For each subquery, the names that it takes from the query around it.
         self.borrowed: dict[Term, list[Use]] = {}
@@ -88,8 +88,8 @@ class Expressions:
     def query(self, items: Items, outer: Scope) -> Relation:
         raise NotImplementedError
 
-    def place(self, items: Items) -> Place:
-        return Place(self.text, items[0].start, items[-1].end)
+    def place(self, items: Items) -> Locus:
+        return Locus(self.text, items[0].start, items[-1].end)
 
     def term(self, items: Items, scope: Scope) -> Term:
         if not items:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from sqlxflow.facts.outline.terms import Grouping, Place, Relation, Term
+from sqlxflow.facts.outline.terms import Grouping, Locus, Relation, Term
 
 
 class Test(NamedTuple):
     term: Term
     # Where it is written, or else what it is a part of.
-    place: Place | None = None
+    place: Locus | None = None
     # Where rows meet after they have passed it.
     groupings: tuple[Grouping, ...] = ()
     # Each UNION of which it cuts only one arm, with that arm.

@@ -20,7 +20,7 @@ from sqlxflow.facts.outline.nesting import (
     split,
 )
 from sqlxflow.facts.outline.queries import Queries
-from sqlxflow.facts.outline.terms import CLOCKS, Place, Relation, Term, either
+from sqlxflow.facts.outline.terms import CLOCKS, Locus, Relation, Term, either
 from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.statements import defines_procedure, makes_temporary
 from sqlxflow.facts.texts import READS_CLOCK, branch_of, table_of, texts_of
@@ -76,7 +76,7 @@ class Flow(Queries):
         self.awaited: list[Term] = []
         self.asserted: list[Term] = []
         # The statements that define a view, a routine or a policy.
-        self.definitions: list[Place] = []
+        self.definitions: list[Locus] = []
         # What its dynamic SQL and its calls of procedures are given.
         self.opaque: list[Term] = []
         # Those of them that were read as SQL, with its parameters.
@@ -92,11 +92,11 @@ class Flow(Queries):
             self.writes, self.comparisons, self.opaque = [], [], []
 
     @property
-    def unread(self) -> list[Place]:
+    def unread(self) -> list[Locus]:
         """Where the clock's functions stand in SQL that was not followed."""
         seen = {place[:2] for place in (*self.readings, *(use.place for use in self.uses))}
         return [
-            Place(text, token.start, token.end)
+            Locus(text, token.start, token.end)
             for text, tokens in enumerate(self.tokens)
             for index, token in enumerate(tokens)
             if token.key in CLOCKS and (text, token.start) not in seen
@@ -108,7 +108,7 @@ class Flow(Queries):
         """What the post-operations write."""
         return list(dropwhile(lambda write: write.verb != "QUERY", self.writes))[1:]
 
-    def text_at(self, place: Place) -> str:
+    def text_at(self, place: Locus) -> str:
         return self.texts[place.text][place.start : place.end]
 
     def _read(self) -> None:
@@ -131,7 +131,7 @@ class Flow(Queries):
         for index in range(len(branch.in_order), len(self.tokens)):
             if READS_CLOCK.search(self.texts[index]):
                 self.text = index
-                rows = self.table(stored, Scope(), Place(self.text, 0, 0))
+                rows = self.table(stored, Scope(), Locus(self.text, 0, 0))
                 scope = Scope(sources=[(alias, rows) for alias in _MERGE_ALIASES])
                 self.term(nest(self.tokens[self.text]), scope)
 

@@ -14,7 +14,7 @@ from sqlxflow.facts.outline.nesting import (
     name_of,
     split,
 )
-from sqlxflow.facts.outline.terms import Grouping, Place, Relation, Source, Term, either, table
+from sqlxflow.facts.outline.terms import Grouping, Locus, Relation, Source, Term, either, table
 
 _CLAUSES = frozenset(
     {"SELECT", "FROM", "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "LIMIT"}
@@ -34,14 +34,14 @@ class Queries(Expressions):
         # For each MAX, the filters of the rows among which it looks.
         self.searches: dict[Term, tuple[Term, ...]] = {}
         # Where a WITH clause is read, and where its query stands. A temporary table has no such.
-        self.cte_uses: dict[Place, Place | None] = {}
+        self.cte_uses: dict[Locus, Locus | None] = {}
         # Each column of a SELECT that gives one row: its name, and where the SELECT stands.
-        self.single_values: dict[Term, tuple[str, Place]] = {}
+        self.single_values: dict[Term, tuple[str, Locus]] = {}
         # The same for any column, of the last SELECT that lists it.
-        self.listed: dict[Term, tuple[str, Place]] = {}
+        self.listed: dict[Term, tuple[str, Locus]] = {}
         self.tables: set[str] = set()
         # Where each table's name stands.
-        self.named_at: dict[Source, Place] = {}
+        self.named_at: dict[Source, Locus] = {}
 
     def query(self, items: Items, outer: Scope) -> Relation:
         if key(items, 0) == "WITH":
@@ -286,7 +286,7 @@ class Queries(Expressions):
         """A subquery in a FROM does not see the items beside it."""
         return self.query(items, scope.outer or Scope())
 
-    def table(self, written: str, scope: Scope, place: Place) -> Relation:
+    def table(self, written: str, scope: Scope, place: Locus) -> Relation:
         ctes = (each.ctes[written] for each in scope.chain() if written in each.ctes)
         known, query = next(ctes, (self.temporary.get(written.removeprefix("_session.")), None))
         if known:

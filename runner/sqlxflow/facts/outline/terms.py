@@ -34,13 +34,13 @@ _YEAR = re.compile(r"\d{4}")
 NONE: frozenset["Term"] = frozenset()
 
 
-class Place(NamedTuple):
+class Locus(NamedTuple):
     # Which of the action's texts, and the characters in it.
     text: int
     start: int
     end: int
 
-    def holds(self, inner: "Place") -> bool:
+    def holds(self, inner: "Locus") -> bool:
         return self.text == inner.text and self.start <= inner.start and inner.end <= self.end
 
 
@@ -75,7 +75,7 @@ class Term:
     ) -> None:
         self.op, self.args, self.text = op, tuple(args), text
         self.sources, self.relation = sources, relation
-        self.place: Place | None = None
+        self.place: Locus | None = None
         # Equal for terms that are written alike.
         self.shape: int = hash((op, text, *(arg.shape for arg in self.args)))
         notable = op in ("column", "unknown", "MAX", "routine") or op in CLOCKS or op in CHANCE

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sqlxflow.facts.outline.filters import arms_of, links_of, tests_of, through_links
 from sqlxflow.facts.outline.flow import flow_of
-from sqlxflow.facts.outline.terms import AGGREGATES, Grouping, Place, Relation, Term
+from sqlxflow.facts.outline.terms import AGGREGATES, Grouping, Locus, Relation, Term
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import branch_of
 from sqlxflow.facts.time import dates
@@ -96,7 +96,7 @@ class Output:
         read = (source for source, place in self._flow.named_at.items() if self._counts(place))
         return any(source.table.endswith(f".{table}") and source not in dated for source in read)
 
-    def _counts(self, place: Place) -> bool:
+    def _counts(self, place: Locus) -> bool:
         return place.text < self._end
 
     def _values(self, columns: Collection[str]) -> list[Term]:
@@ -128,7 +128,7 @@ class Output:
         """Its own table counts as read once already."""
         flow = self._flow
         sources = {source for rows in relations for source in rows.sources}
-        reads = Counter[str | Place](source.table for source in sources if source.table)
+        reads = Counter[str | Locus](source.table for source in sources if source.table)
         reads.update(query for query in flow.cte_uses.values() if query and self._counts(query))
         return flow.own_table in reads or max(reads.values(), default=0) > 1
 

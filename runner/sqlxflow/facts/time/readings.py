@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from sqlxflow.facts.outline.flow import Flow, flow_of, flows_of
-from sqlxflow.facts.outline.terms import CLOCKS, DIFFERENCES, Place, Term
+from sqlxflow.facts.outline.terms import CLOCKS, DIFFERENCES, Locus, Term
 from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import mentions_clock
 from sqlxflow.facts.time.stamps import holds_stamp, stamping
@@ -35,7 +35,7 @@ Rule = Literal[
 
 
 class Reading(NamedTuple):
-    place: Place
+    place: Locus
     rule: Rule
 
 
@@ -82,7 +82,7 @@ def rules_of(facts: Facts, name: str) -> dict[Term, Rule]:
     return {reading: rules.get(reading, "pinned") for reading in every}
 
 
-def pinned(text: str, places: Iterable[Place], moment: datetime) -> str:
+def pinned(text: str, places: Iterable[Locus], moment: datetime) -> str:
     """Put the moment in place of these readings. Each line stays where it is."""
     instant = moment.astimezone(UTC)
     # JavaScript's Date has milliseconds, and both must read the same.
@@ -163,5 +163,5 @@ def _as_is(terms: Iterable[Term]) -> set[Term]:
     return {reading for term in terms for reading in term.as_is}
 
 
-def _is_in(place: Place, wholes: Iterable[Place]) -> bool:
+def _is_in(place: Locus, wholes: Iterable[Locus]) -> bool:
     return any(whole.holds(place) for whole in wholes)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from sqlxflow.facts.outline.terms import AGGREGATES, CLOCKS, Place, Term
+from sqlxflow.facts.outline.terms import AGGREGATES, CLOCKS, Locus, Term
 from sqlxflow.facts.time.readings import pinned, readings
 from sqlxflow.facts.time.values import Values
 from sqlxflow.facts.tokens import quoted, tokenize
@@ -106,7 +106,7 @@ class Writer:
             return pieces
         return [Piece("text", "("), *pieces, Piece("text", ")")]
 
-    def _parts(self, term: Term, place: Place) -> dict[Place, Term]:
+    def _parts(self, term: Term, place: Locus) -> dict[Locus, Term]:
         """What must be written otherwise than it stands."""
         inner = set(term.walk())
         uses = [use for use in self._flow.uses if place.holds(use.place)]
@@ -123,7 +123,7 @@ class Writer:
     def _is_column(self, term: Term) -> bool:
         return bool(term.row and self._column(term))
 
-    def _spliced(self, place: Place, parts: dict[Place, Term]) -> list[Piece]:
+    def _spliced(self, place: Locus, parts: dict[Locus, Term]) -> list[Piece]:
         """Write the text on one line, with the run's moment and these parts in it."""
         source, found, done = self._flow.texts[place.text], [], place.start
         clocks = (at for at in self._flow.readings if at in self._pinned and place.holds(at))
@@ -133,13 +133,13 @@ class Writer:
             if start < done:
                 continue
             found += [Piece("text", " ")] * (start > done)
-            at = ends.get(start, Place(place.text, start, place.start + token.end))
+            at = ends.get(start, Locus(place.text, start, place.start + token.end))
             text, done = source[at.start : at.end], at.end
             if at in parts:
                 found += self._operand(parts[at])
                 continue
             if self._moment and at in self._pinned:
-                text = pinned(text, [Place(0, 0, len(text))], self._moment).rstrip()
+                text = pinned(text, [Locus(0, 0, len(text))], self._moment).rstrip()
             elif token.key in CLOCKS:
                 self.is_steady = False
             elif self._is_foreign and token.text.lower() in self._flow.functions:
@@ -147,9 +147,9 @@ class Writer:
             found.append(Piece("text", text))
         return found
 
-    def _alone(self, term: Term, place: Place) -> str:
+    def _alone(self, term: Term, place: Locus) -> str:
         """Write a query with the WITH clauses that it needs."""
-        flow, needed = self._flow, dict[Place, str]()
+        flow, needed = self._flow, dict[Locus, str]()
         for each in (queue := [place]):
             for use, query in flow.cte_uses.items():
                 if not each.holds(use) or (query and (query in needed or each.holds(query))):
@@ -165,7 +165,7 @@ class Writer:
         outer += (use for use in flow.uses if use.is_variable and self._is_foreign)
         outer += (use for use in flow.uses if use.scope and use.scope.is_function)
 
-        def written(at: Place) -> str:
+        def written(at: Locus) -> str:
             pieces = self._spliced(at, {u.place: u.term for u in outer if at.holds(u.place)})
             if any(piece.kind == "column" for piece in pieces):
                 raise _Impossible

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.facts.outline.flow import Flow
-from sqlxflow.facts.outline.terms import Place
+from sqlxflow.facts.outline.terms import Locus
 from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
@@ -37,7 +37,7 @@ class Variation(NamedTuple):
     # Those that change more than single tokens.
     reshaping: frozenset[str]
 
-    def within(self, place: Place | None) -> frozenset[str]:
+    def within(self, place: Locus | None) -> frozenset[str]:
         found = (
             names
             for (text, start), names in self.tokens.items()
