@@ -58,6 +58,20 @@ def test_accepting_them_changes_no_row(changed):
     assert changed.rows("SELECT SUM(n) AS n FROM d.t") == [[60]]
 
 
+@pytest.mark.parametrize("cut", ["", "WHERE day = CURRENT_DATE() - 1"])
+def test_a_full_refresh_is_offered_only_if_it_gives_every_day(project, cut):
+    project.write(visits(2))
+    for day, value in ((2, "n"), (3, "n + 0")):
+        config = 'config { type: "incremental", uniqueKey: ["n"] }'
+        define(project, f"{config} SELECT {value} AS n FROM raw.visits {cut}")
+        project.cli("run", "--as-of", f"2026-03-0{day}")
+    assert older(project) == [""]
+    if "To recompute them" in project.cli("status").stdout:
+        paste(project, "To recompute them")
+    assert project.rows("SELECT n FROM d.t ORDER BY n") == [[1], [2]]
+    assert older(project) == [""] * bool(cut)
+
+
 def test_a_full_refresh_ends_it(changed):
     changed.cli("run", "--full-refresh")
     assert older(changed) == []

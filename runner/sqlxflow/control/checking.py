@@ -96,7 +96,7 @@ def release(
     backend.take_over()
     name = stored_as or manifests.upload(manifest)
     previous = manifests.point_to(name)
-    older = older_code.listed(backend, older_code.observe(backend, manifest))
+    older = older_code.listed(backend, older_code.observe(backend, manifest), manifest)
     return Published(name, manifest, previous, older)
 
 

@@ -35,7 +35,7 @@ class OlderRows(Struct):
     table: str
     # Each is a day or a range of days. There are none if the table's rows cannot be dated.
     days: list[str]
-    # The commands that recompute the rows, and that keep them.
+    # The commands that recompute the rows, if any can, and that keep them.
     recompute: str
     accept: str
 
@@ -188,7 +188,13 @@ def accept(
     return [name for name in before if before[name] != after[name]]
 
 
-def listed(backend: Backend, codes: Codes, names: Collection[str] | None = None) -> list[OlderRows]:
+def listed(
+    backend: Backend,
+    codes: Codes,
+    code: Manifest | None = None,
+    names: Collection[str] | None = None,
+) -> list[OlderRows]:
+    """`code` is what a run would use now, where the caller has that."""
     found = []
     for name, table in sorted(codes.tables.items()):
         if not table.older or (names is not None and name not in names):
@@ -196,11 +202,27 @@ def listed(backend: Backend, codes: Codes, names: Collection[str] | None = None)
         ranges = merged((s.first, s.last) for s in table.older if s.first and s.last)
         # A deployed runner's release has its flags already.
         picked = ("--actions", name, *(() if backend.place.on == "cloud" else table.flags))
-        command = ["run", "--full-refresh", *picked]
+        command = []
         if ranges and all(each.first for each in table.older):
             command = ["backfill", "--from", str(ranges[0][0]), "--to", str(ranges[-1][1]), *picked]
             command.append("--include-dependents")
-        recompute = backend.command(*command)
+        elif _refresh_is_whole(backend, name, code):
+            command = ["run", "--full-refresh", *picked]
+        recompute = backend.command(*command) if command else ""
         accepting = backend.command("backfill", "--accept", *picked)
         found.append(OlderRows(name, [in_words(*each) for each in ranges], recompute, accepting))
     return found
+
+
+def _refresh_is_whole(backend: Backend, name: str, code: Manifest | None) -> bool:
+    """With a windowed first build, a full refresh would leave only one window's rows."""
+    from sqlxflow.facts.time.windows import rebuilds_whole
+
+    manifests = backend.state.manifests
+    with suppress(SqlxflowError):
+        if code is None and backend.place.on == "cloud":
+            code = manifests.release()
+        last = (manifests.load(each.manifest, run) for run, each in by_lock(backend.state, name))
+        if (code := code or next(last, None)) and name in code.actions:
+            return rebuilds_whole(facts_of(code), name)
+    return False

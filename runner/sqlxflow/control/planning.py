@@ -122,7 +122,7 @@ def older_rows(backend: Backend, choice: Choice) -> list[older_code.OlderRows]:
     is_released = backend.place.on == "cloud" and not choice.review
     codes = backend.state.backfills.codes()
     codes = codes if is_released else older_code.foresee(backend, choice.manifest, codes)
-    return older_code.listed(backend, codes, choice.reasons)
+    return older_code.listed(backend, codes, choice.manifest, choice.reasons)
 
 
 def dry_run(backend: Backend, choice: Choice) -> Iterator[Validation]:

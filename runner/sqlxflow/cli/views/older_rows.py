@@ -9,5 +9,8 @@ def older_rows(found: Iterable[OlderRows]) -> Iterator[str]:
     for each in found:
         days = f" for {', '.join(each.days)}" * bool(each.days)
         yield f"{each.table} has rows of older code{days}."
-        yield f"  To recompute them:  {each.recompute}"
+        if each.recompute:
+            yield f"  To recompute them:  {each.recompute}"
+        else:
+            yield "  No column dates them, and a full refresh may leave only one window's rows."
         yield f"  To keep them:  {each.accept}"
