@@ -353,6 +353,21 @@ def test_an_earlier_moment_never_undoes_a_later_one(march, text):
     assert march.numbers() == ([4] if text == LATEST else [1, 3, 4])
 
 
+@pytest.mark.parametrize(("first", "offered"), [("TRUE", True), ("FALSE", False)])
+def test_a_full_refresh_is_offered_only_if_it_brings_the_rows_back(march, first, offered):
+    window = f"${{when(incremental(), `{YESTERDAY}`, `{first}`)}}"
+    query = f"SELECT MAX(n) AS n, 1 AS id FROM ({VISITS} WHERE {window})"
+    query = query if offered else f"{query} ${{when(!incremental(), `LIMIT 0`)}}"
+    march.build(t=incremental(query, uniqueKey=["id"]))
+    march.tick(2)
+    march.break_day(2)
+    march.tick(4)
+    march.break_day(2, False)
+    march.tick(5)
+    [gap] = listed_gaps(march.state, march.state.manifests.release().settings.workflows)
+    assert any("--full-refresh" in words for words in gap.fill) == offered
+
+
 def test_a_gap_that_keeps_failing_holds_nothing_up_and_is_listed(march):
     march.build(t=DAILY)
     march.tick(2)

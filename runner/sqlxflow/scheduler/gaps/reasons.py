@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from sqlxflow.facts.time.windows import rebuilds_whole
 from sqlxflow.scheduler.gaps import accounts
 from sqlxflow.scheduler.gaps.shapes import Shape, instant
 from sqlxflow.state.gaps import Account, Cure, Gap, Load, Reason
@@ -65,7 +66,8 @@ def listed(shape: Shape, gap: Gap, reason: Reason, detail: str = "") -> Gap:
 
 
 def _cure(shape: Shape, gap: Gap, reason: Reason, rows: str) -> Cure:
-    refresh: Cure = "refresh" if shape.first_build_is_whole and not shape.action.protected else ""
+    rebuilds = shape.first_build_is_whole and rebuilds_whole(shape.facts, shape.name)
+    refresh: Cure = "refresh" if rebuilds and not shape.action.protected else ""
     obstacle = shape.obstacle(gap.moment) if shape.owes else ""
     if obstacle == "snapshot":
         return "as_of" if gap.reach.key else ""
