@@ -61,3 +61,16 @@ GATED = Aim(
     (["a0", "a1"], ["a2"]),
     100,
 )
+
+
+def eager_retries(patch):
+    patch.setattr(scenario, "THEMES", {"eager": 1})
+
+
+def on_call(patch):
+    patch.setattr(scenario, "THEMES", {"on call": 1})
+
+
+def deleted_runs(patch):
+    on_call(patch)
+    patch.setattr(damage, "draw", lambda rng: [damage.delete_run])

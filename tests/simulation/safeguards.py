@@ -296,7 +296,7 @@ def without_marking_a_run_again(patch):
     patch.setattr(sweep, "_keep_marked", lambda *given: None)
 
 
-@breaks("6")
+@breaks("6", aim=aims.deleted_runs)
 def without_freeing_a_deleted_runs_lock(patch):
     original = locks.blocker
 
@@ -318,7 +318,11 @@ def without_telling_a_deleted_run_from_an_unopened_one(patch):
 
     original = runs.start
     patch.setattr(workflow_queue, "_is_served", is_served)
-    patch.setattr(runs, "start", lambda context, asked: original(context, replace(asked, nonce="")))
+    patch.setattr(
+        runs,
+        "start",
+        lambda context, asked, *named: original(context, replace(asked, nonce=""), *named),
+    )
 
 
 @breaks("6")
@@ -362,7 +366,7 @@ def without_queueing_missed_moments(patch):
     patch.setattr(ticks, "_queue_missed", lambda *given: 0)
 
 
-@breaks("6")
+@breaks("6", aim=aims.on_call)
 def without_one_teller_of_lateness(patch):
     original = lateness.watch
 
@@ -405,7 +409,7 @@ def with_a_blocker_that_looks_at_only_its_first_conflicts(patch):
     patch.setattr(Blockers, "_unfinished", hasty)
 
 
-@breaks("34")
+@breaks("34", aim=aims.eager_retries)
 def with_a_dismiss_that_also_removes_a_retrys_admission(patch):
     original = admission.dismiss
 
