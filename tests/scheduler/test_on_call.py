@@ -173,6 +173,22 @@ def test_the_sweep_catches_up_without_a_tick(bench):
     assert hours(bench) == [8, 9, 10]
 
 
+def test_a_slow_sweep_takes_no_moment_of_a_schedule_that_has_gone(bench, monkeypatch):
+    release(bench, w=HOURLY | {"catch_up": True})
+    bench.send(TICK)
+    bench.now += HOUR - 10
+    read = bench.state.queues.last_tick
+
+    def stalled(queue):
+        release(bench, w={})
+        bench.now += 400
+        return read(queue)
+
+    monkeypatch.setattr(bench.state.queues, "last_tick", stalled)
+    bench.sweep()
+    assert hours(bench) == [8]
+
+
 def test_catching_up_covers_a_pause(bench):
     release(bench, w=HOURLY | {"catch_up": True})
     bench.send(PAUSE)

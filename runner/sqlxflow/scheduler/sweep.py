@@ -77,11 +77,13 @@ def _share(tending: _Tending, message: Sweep) -> list[Chore]:
 
 
 def _timed_chores(context: Context) -> Iterator[tuple[str, Chore]]:
+    # Before the release is read, so that a slow sweep takes no moment of a schedule that has gone.
+    now = context.clock.time()
     release = context.state.manifests.find_release()
     for name, workflow in release.settings.workflows.items() if release else ():
         # On a laptop nothing fires by itself.
         if workflow.catch_up and not context.swept_when_idle:
-            yield name, partial(ticks.catch_up, context, name, workflow)
+            yield name, partial(ticks.catch_up, context, name, workflow, now)
         if release and workflow.expect_by:
             yield name, partial(lateness.watch, context, release, name)
 

@@ -51,12 +51,12 @@ def tick(context: Context, message: Tick, delivery: Delivery) -> Reply:
     return Reply(triggers=(trigger.id,), note=note)
 
 
-def catch_up(context: Context, name: str, workflow: Workflow) -> None:
+def catch_up(context: Context, name: str, workflow: Workflow, now: float) -> None:
     """Stand in for ticks that are overdue, since the next one may be a month away."""
     last = context.state.queues.last_tick(queue_name(name)).record
     if last is None or (last.schedule, last.time_zone) != (workflow.schedule, workflow.time_zone):
         return
-    due = next(moments_before(last.schedule, last.time_zone, context.clock.time() - OVERDUE), 0)
+    due = next(moments_before(last.schedule, last.time_zone, now - OVERDUE), 0)
     if due > last.moment:
         _queue(context, workflow, replace(last, moment=due), _trigger(name, workflow, due))
 
