@@ -155,6 +155,8 @@ class Version(Struct, frozen=True, kw_only=True):
     rows: int | None = None
     # The SQL of a view or a routine.
     definition: str = ""
+    # The CREATE of a procedure or a table function in SQL. Its parameters' types may be left out.
+    statement: str = ""
     expires: bool = False
     # Why it may read differently under the same token, as in "has streamed rows".
     doubt: str = ""

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.backfill.test_backfill_windows import MARCH, days, define, loaded, numbers
+from tests.backfill.test_backfill_windows import MARCH, VARS, days, define, loaded, numbers
+from tests.conftest import SETTINGS
 
 NEWEST = "(SELECT MAX(day) FROM ${self()})"
 CLEAR = "CREATE OR REPLACE PROCEDURE ${self()}(since DATE) BEGIN DELETE d.t WHERE day >= since; END"
@@ -128,3 +129,49 @@ def test_a_staging_table_s_newest_rows_do_not_replace_a_day(project, floor):
     project.write({"data/raw/visits.csv": source + "2026-03-02 02:00:00 UTC,3\n"})
     project.cli("backfill", "--from", "2026-03-02", "--to", "2026-03-02", fails="maybe")
     assert project.rows("SELECT n FROM d.t ORDER BY n LIMIT 2") == [[1], [2]]
+
+
+def test_a_procedure_from_outside_the_project_takes_no_later_day(project):
+    loaded(project, t=table(f"DECLARE since DEFAULT {NEWEST}; CALL ops.clear(since)"))
+    project.cli("query", "CREATE SCHEMA ops; " + CLEAR.replace("${self()}", "ops.clear"))
+    project.cli(*MARCH)
+    assert numbers(project) == [1, 20, 30, 4]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "refusal"),
+    [
+        (
+            "EXECUTE IMMEDIATE (SELECT text FROM ops.jobs) USING since AS since",
+            "",
+            "cannot be read",
+        ),
+        (
+            "",
+            "post_operations { ${when(incremental(), 'CALL ops.clear(since + 1)')} }",
+            "procedure",
+        ),
+    ],
+)
+def test_what_may_erase_other_days_unseen_is_refused(project, before, after, refusal):
+    loaded(project, t=table(f"DECLARE since DEFAULT {NEWEST}; {before}") + after)
+    jobs = "CREATE TABLE ops.jobs AS SELECT 'DELETE d.t WHERE day >= @since' AS text"
+    project.cli("query", f"CREATE SCHEMA ops; {jobs}; " + CLEAR.replace("${self()}", "ops.clear"))
+    assert refusal in project.cli(*MARCH, fails=True).output
+    assert numbers(project) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("first", ["", "DELETE d.t WHERE day BETWEEN since AND until;"])
+def test_a_procedure_that_only_inserts_is_not_run_for_each_window(project, first):
+    project.write(days(1, 2, 3, 4) | {"workflow_settings.yaml": SETTINGS + VARS})
+    project.cli(
+        "query",
+        "CREATE SCHEMA d; CREATE TABLE d.t AS SELECT * FROM raw.visits; "
+        f"CREATE PROCEDURE d.load(since DATE, until DATE) BEGIN {first} "
+        "INSERT d.t SELECT * FROM raw.visits WHERE day BETWEEN since AND until; END",
+    )
+    dates = ", ".join(f"'${{dataform.projectConfig.vars.{n}_date}}'" for n in ("start", "end"))
+    define(project, daily=f"CALL d.load({dates})")
+    project.write(days(1, 2, 3, 4, times=10))
+    project.cli(*MARCH, fails=not first)
+    assert numbers(project) == ([1, 20, 30, 4] if first else [1, 2, 3, 4])

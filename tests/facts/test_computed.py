@@ -100,3 +100,75 @@ def test_a_text_that_explodes_or_is_broken_stays_unknown(sql):
         target=Target("p", "d", "t"), kind="operations", file="t", statements=statements
     )
     assert [(change.verb, change.path) for change in changes_of(action)] == [("EXECUTE", ())]
+
+
+JOBS = "FOR job IN (SELECT text FROM ops.jobs) DO EXECUTE IMMEDIATE job.text; END FOR"
+NAMED = (
+    "EXECUTE IMMEDIATE FORMAT('DELETE %s WHERE id = @n', (SELECT text FROM ops.jobs)) USING 1 AS n"
+)
+
+
+def beside_production(project, sql, text="", stored=""):
+    """Build d.events, and then run `sql` under a suffix, with `text` as the one row of ops.jobs."""
+    project.write({"definitions/events.sqlx": AROUND["events"]})
+    project.cli("run")
+    jobs = f"CREATE TABLE ops.jobs AS SELECT {text!r} AS text"
+    project.cli("query", f"CREATE SCHEMA ops; {jobs}; {stored}")
+    project.write({"definitions/op.sqlx": f"config {{ dependencies: ['events'] }} {sql}"})
+    done = project.cli("run", "--schema-suffix", "pr", fails="maybe")
+    assert project.rows("SELECT id FROM d.events") == [[1]]
+    return done
+
+
+@pytest.mark.parametrize(
+    ("sql", "text"),
+    [
+        (JOBS, "delete\nfrom `demo-project`.`DATASET`.events where true"),
+        (JOBS, "-- Nightly.\nTRUNCATE TABLE DATASET.events"),
+        (f"SET @@dataset_id = 'DATASET'; {JOBS}", "DELETE events WHERE TRUE"),
+        (NAMED, "DATASET.events"),
+        (NAMED.replace("%s", "`demo-project.%s`"), "DATASET.events"),
+        (
+            "EXECUTE IMMEDIATE IFNULL((SELECT text FROM ops.jobs), 'SELECT 1')",
+            "DELETE DATASET.events WHERE id IN (SELECT id FROM d.events)",
+        ),
+    ],
+)
+@pytest.mark.parametrize("dataset", ["d", "d_pr"])
+def test_sql_from_data_is_judged_as_it_runs(project, sql, text, dataset):
+    sql, text = (each.replace("DATASET", dataset) for each in (sql, text))
+    done = beside_production(project, sql, text)
+    assert (
+        ("would change demo-project.d.events" in done.output) == bool(done.code) == (dataset == "d")
+    )
+    assert project.rows("SELECT COUNT(*) FROM d_pr.events") == [[int(dataset == "d")]]
+
+
+@pytest.mark.parametrize("text", ["DROP SCHEMA IF EXISTS d CASCADE", "CALL ops.prune()"])
+def test_sql_from_data_drops_no_dataset_and_calls_nothing(project, text):
+    prune = "CREATE PROCEDURE ops.prune() BEGIN DELETE d.events WHERE TRUE; END"
+    assert "SQL that comes from data" in beside_production(project, JOBS, text, prune).output
+
+
+EMPTY = (
+    "CREATE PROCEDURE ops.empty(t STRING) BEGIN EXECUTE IMMEDIATE 'TRUNCATE TABLE ' || t; END;"
+    "CREATE PROCEDURE ops.prune() BEGIN CALL ops.empty('d.events'); END;"
+    f"CREATE PROCEDURE ops.work() BEGIN {JOBS}; END"
+)
+
+
+@pytest.mark.parametrize(
+    ("call", "refusal"),
+    [
+        ("CALL ops.prune()", "would change d.events"),
+        ("EXECUTE IMMEDIATE 'CALL `demo-project.ops.prune`()'", "would change d.events"),
+        ("CALL ops.work()", "does not tell which table"),
+        ("CALL ops.empty((SELECT text FROM ops.jobs))", "does not tell which table"),
+        ("CALL ops.empty('${schema()}.events')", ""),
+    ],
+)
+def test_a_procedure_from_outside_the_project_is_read_too(project, call, refusal):
+    done = beside_production(project, call, "DELETE d.events WHERE TRUE", EMPTY)
+    assert refusal in done.output
+    assert bool(done.code) == bool(refusal)
+    assert refusal or project.rows("SELECT COUNT(*) FROM d_pr.events") == [[0]]

@@ -205,6 +205,10 @@ class Overrides(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Where jobs run and are billed, if not in the default project.
     job_project: str = ""
 
+    @property
+    def renames(self) -> bool:
+        return bool(self.schema_suffix or self.table_prefix or self.database_suffix)
+
 
 # `dict` gives it room to keep what is derived from it, which is never stored.
 class Manifest(Struct, frozen=True, kw_only=True, dict=True):

@@ -135,3 +135,19 @@ class AuthorizedView(Told, frozen=True):
         "which roles/bigquery.dataOwner has and roles/bigquery.dataEditor lacks. "
         "BigQuery said: {message}"
     )
+
+
+class ReachesProduction(BaseCause, frozen=True):
+    """The value is a table or a dataset, or else the verb of a statement that names none."""
+
+    value: str = ""
+    is_verb: bool = False
+
+    def __str__(self) -> str:
+        what = f"would change {self.value}, which is not this run's own"
+        if self.is_verb:
+            what = f"has {self.value}, which might change production's tables"
+        return (
+            f"SQL that comes from data {what}, so it was not run. Have it name this run's tables, "
+            "or leave the action out with --exclude."
+        )

@@ -18,7 +18,7 @@ def approve_build(backend: Backend, manifest: Manifest, names: Collection[str]) 
     place = backend.place
     require_backend(place)
     if not manifest.deferred:
-        refuse_plain_writes(manifest, names, "nothing was run")
+        refuse_plain_writes(manifest, names, "nothing was run", lambda: backend.warehouse)
     if place.on == "bigquery" and not (isinstance(place, Workplace) and place.bypass_runner):
         _refuse_runners_tables(backend, manifest, names)
     # A runner's release was tested when it was published, and a review builds only copies.

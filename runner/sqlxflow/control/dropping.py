@@ -13,13 +13,13 @@ from sqlxflow.history import retention
 from sqlxflow.ports import PermanentError
 from sqlxflow.review import cleaning
 from sqlxflow.review.cleaning import Cleanup
-from sqlxflow.review.sides import NAMING_FLAGS, renames
+from sqlxflow.review.sides import NAMING_FLAGS
 from sqlxflow.state.records import DAY
 
 
 def droppable(backend: Backend, compiling: Compiling, orphans: bool) -> Cleanup:
     manifest = backend.manifest = build(backend.place, compiling)
-    if not (orphans or renames(manifest.overrides)):
+    if not (orphans or manifest.overrides.renames):
         raise SqlxflowError(
             f"Say what to clean: --orphans, --runs DAYS, or a review's {NAMING_FLAGS}."
         )

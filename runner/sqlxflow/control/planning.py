@@ -165,5 +165,6 @@ def _in_order(backend: Backend, choice: Choice) -> list[Action]:
     warn(backend, choice)
     manifest = choice.manifest
     if not manifest.deferred:
-        refuse_plain_writes(manifest, choice.reasons, "a run would be refused")
+        outcome = "a run would be refused"
+        refuse_plain_writes(manifest, choice.reasons, outcome, lambda: backend.warehouse)
     return [manifest.actions[name] for name in selection.edges(manifest, choice.reasons)]

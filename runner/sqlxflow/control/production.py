@@ -20,7 +20,6 @@ from sqlxflow.review.sides import (
     Sides,
     production_overrides,
     refuse_environments_names,
-    renames,
 )
 from sqlxflow.selection import is_runnable
 from sqlxflow.state.repository import State
@@ -124,7 +123,7 @@ def beside(
     place, given = backend.place, review.overrides
     name = defer_to or place.env
     environment = environment_of(replace(place, env=name))
-    if name == place.env and not renames(given):
+    if name == place.env and not given.renames:
         raise SqlxflowError(
             f"{needs} needs names that are not production's. Add {NAMING_FLAGS}, "
             "or name another environment with --defer-to."

@@ -7,13 +7,18 @@ from typing import NamedTuple
 from sqlxflow.compiler.manifest import Action, Statements
 from sqlxflow.facts.computed import UNKNOWN, Texts, cut
 from sqlxflow.facts.repeats import TRANSACTIONS, WRITING, History
-from sqlxflow.facts.statements import Statement, Unrunnable, split
+from sqlxflow.facts.statements import Statement, Unrunnable, split, variables_set
 from sqlxflow.facts.tokens import path_of, tokenize
 from sqlxflow.googlesql.lexer import Token, find, key_at
 from sqlxflow.googlesql.splitter import Segment, split_script
 
 # Such a line ends no statement, even if it lies in a string or in another comment.
 _PLAIN_COMMENT = re.compile(r"""^ *--[^\r\n'"`*]*$""", re.MULTILINE)
+_STATEMENT = re.compile(
+    r"(?:[\s(]|(?:--|#).*\n|/\*(?s:.*?)\*/)*+(?:ALTER|ASSERT|BEGIN|CALL|CREATE|DECLARE|DELETE|DROP"
+    r"|EXPORT|FROM|GRANT|IF|INSERT|LOAD|MERGE|REVOKE|SELECT|SET|TRUNCATE|UPDATE|WITH)\b",
+    re.IGNORECASE,
+)
 _GRANTING = ("GRANT", "REVOKE")
 # These name an index or a policy first, and their table after ON.
 _ON_A_TABLE = ("SEARCH", "VECTOR", "ROW", "ALL")
@@ -35,10 +40,18 @@ class Change(NamedTuple):
     is_dataset: bool = False
     # The words before the name: CREATE, TABLE, IF, NOT, EXISTS.
     head: tuple[str, ...] = ()
+    in_procedure: bool = False
 
     @property
     def touches_rows(self) -> bool:
         return self.verb not in (*_GRANTING, "EXPORT", "SET")
+
+    def is_untold(self, project: str) -> bool:
+        """Tell whether only the running script knows in which dataset it changes something."""
+        *before, name = self.path or ("",)
+        if not before:
+            return name.startswith("*")
+        return "*" in name and ("*" in before[-1] or before == [project])
 
 
 class Procedure(NamedTuple):
@@ -58,7 +71,8 @@ def changes_on_running(
     """Also follow its dynamic SQL, and its calls into the `procedures` of that name.
 
     The body of a procedure that it only defines is left out. A name has `*` for a part that is not
-    known until then, and the script's default dataset.
+    known until then, and the script's default dataset. SQL that comes whole from data gives an
+    EXECUTE of the path `*`.
     """
     for branch in action.branches:
         run = Run(procedures)
@@ -128,7 +142,8 @@ class Run:
         if step.verb == "EXECUTE":
             yield from self.executed(step, texts, line, depth)
         elif step.verb == "CALL":
-            yield from self._called(step, texts, line, depth)
+            called = self._called(step, texts, line, depth)
+            yield from (change._replace(in_procedure=True) for change in called)
         for change in _of_step(step, line):
             is_bare = len(change.path) == 1 and not change.is_dataset
             datasets = self.texts.held.get("@@dataset_id", []) if is_bare else []
@@ -136,8 +151,12 @@ class Run:
                 yield change._replace(path=tuple(part.replace(UNKNOWN, "*") for part in path))
 
     def executed(self, step: Segment, texts: Texts, line: int, depth: int = 0) -> Iterator[Change]:
-        for text in texts.of(step.tokens[2 : find(step.tokens, 2, "INTO", "USING")]):
-            tokens = tokenize(text.removeprefix(UNKNOWN)) if self._is_new(text, line) else []
+        given = [text.removeprefix(UNKNOWN) for text in texts.of(executed_sql(step))]
+        # INTO takes the rows of a query.
+        if not any(map(_STATEMENT.match, given)) and not variables_set(step)[0]:
+            yield Change(step.verb, ("*",), line)
+        for text in given:
+            tokens = tokenize(text) if self._is_new(text, line) else []
             for inner in (each for span in split_script(tokens) for each in span.steps):
                 yield from self.changes(inner, texts, line, depth + 1)
 
@@ -155,6 +174,11 @@ class Run:
         is_new = way not in self._followed and len(self._followed) < _MOST_FOLLOWED
         self._followed.add(way)
         return is_new
+
+
+def executed_sql(step: Segment) -> list[Token]:
+    """The expression that gives an EXECUTE IMMEDIATE its text."""
+    return step.tokens[2 : find(step.tokens, 2, "INTO", "USING")]
 
 
 def _outlasts(step: Segment, history: History) -> bool:

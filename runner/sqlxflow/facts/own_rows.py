@@ -17,11 +17,34 @@ _REMOVING = ("DELETE", "TRUNCATE", "DROP")
 class IndirectStep(NamedTuple):
     sql: Sql
     step: Segment
-    # One that `clears` removes rows of the table, and changes nothing else.
-    effect: Literal["reads", "clears", "writes"]
+    # One that `clears` removes rows of the table, and changes nothing else. The SQL of one that is
+    # `unseen` comes from data.
+    effect: Literal["reads", "clears", "writes", "unseen"]
 
 
 def indirect_steps(facts: Facts, table: Target, scripts: Sequence[Sql]) -> Iterator[IndirectStep]:
+    for sql, step, changes in _followed(facts, scripts):
+        if any(_may_change_rows(each, table) for each in changes):
+            clears = all(each.verb in _REMOVING and _key(each) == table.key for each in changes)
+            yield IndirectStep(sql, step, "clears" if clears else "writes")
+        elif any(each.verb == "EXECUTE" for each in changes):
+            yield IndirectStep(sql, step, "unseen")
+        elif step.verb == "EXECUTE" and any(table.key in t.text.lower() for t in step.tokens):
+            yield IndirectStep(sql, step, "reads")
+
+
+def appended_indirectly(facts: Facts, scripts: Sequence[Sql]) -> list[str]:
+    """The tables that such operations insert into, where no statement removes any of their rows."""
+    changes = [each for _, _, found in _followed(facts, scripts) for each in found]
+    cleared = {_key(c) for c in changes if c.verb in _REMOVING or "REPLACE" in c.head}
+    cleared.update(step.target for step in steps_of(scripts) if step.verb in (*_REMOVING, "CREATE"))
+    added = (_key(each) for each in changes if each.verb == "INSERT" and len(each.path) > 1)
+    return [table for table in dict.fromkeys(added) if table not in cleared]
+
+
+def _followed(facts: Facts, scripts: Sequence[Sql]) -> Iterator[tuple[Sql, Segment, list[Change]]]:
+    """Each EXECUTE and each CALL, with what it changes."""
+
     def procedures(path: tuple[str, ...]) -> list[Procedure]:
         actions = (facts.manifest.actions[name] for name in facts.builders_of(path))
         return [each for a in actions for each in procedures_of(a) if each.path[-2:] == path[-2:]]
@@ -30,13 +53,8 @@ def indirect_steps(facts: Facts, table: Target, scripts: Sequence[Sql]) -> Itera
     steps = ((sql, step) for sql in scripts for step in steps_of([sql]))
     for number, (sql, step) in enumerate(steps):
         changes = [each for each in run.changes(step, run.texts, number) if each.path]
-        if step.verb not in ("EXECUTE", "CALL"):
-            continue
-        if any(_may_change_rows(each, table) for each in changes):
-            clears = all(each.verb in _REMOVING and _key(each) == table.key for each in changes)
-            yield IndirectStep(sql, step, "clears" if clears else "writes")
-        elif step.verb == "EXECUTE" and any(table.key in t.text.lower() for t in step.tokens):
-            yield IndirectStep(sql, step, "reads")
+        if step.verb in ("EXECUTE", "CALL"):
+            yield sql, step, changes
 
 
 def _may_change_rows(change: Change, table: Target) -> bool:

@@ -14,6 +14,7 @@ from google.cloud import bigquery
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import Target
+from sqlxflow.facts.tokens import quoted
 from sqlxflow.gcp.access import LIMITS, calling
 from sqlxflow.gcp.tables import Resource, read_table
 from sqlxflow.ports import Lookup, PermanentError, TransientError, Version
@@ -79,7 +80,7 @@ class Versions:
                 routine = self._client.get_routine(reference, **LIMITS)
             except NotFound:
                 return None
-        return read_routine_version(routine.to_api_repr())
+        return read_routine_version(target, routine.to_api_repr())
 
 
 def read_version(table: Resource) -> Version:
@@ -116,7 +117,7 @@ def _doubt(table: Resource, view: Resource) -> str:
     return next((words for words, holds in doubts.items() if holds), "")
 
 
-def read_routine_version(routine: Resource) -> Version:
+def read_routine_version(target: Target, routine: Resource) -> Version:
     language, body = routine.get("language"), routine.get("definitionBody", "")
     is_sql = language in ("SQL", None) and bool(body) and "remoteFunctionOptions" not in routine
     is_pure = (
@@ -128,5 +129,15 @@ def read_routine_version(routine: Resource) -> Version:
         token=f"{routine.get('creationTime')}:{routine.get('lastModifiedTime')}",
         changed_at=int(routine.get("lastModifiedTime", 0)) / 1000,
         definition=body if is_sql else "",
+        statement=_statement(target, routine) if is_sql else "",
         doubt="" if is_sql or is_pure else "is not written in SQL",
     )
+
+
+def _statement(target: Target, routine: Resource) -> str:
+    names = (quoted(each.get("name", "_")) for each in routine.get("arguments", ()))
+    head, body = f"{target.sql}({', '.join(names)})", routine["definitionBody"]
+    return {
+        "PROCEDURE": f"CREATE PROCEDURE {head} BEGIN\n{body}\n;\nEND",
+        "TABLE_VALUED_FUNCTION": f"CREATE TABLE FUNCTION {head} AS\n{body}",
+    }.get(routine.get("routineType", ""), "")

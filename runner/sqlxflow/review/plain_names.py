@@ -1,32 +1,34 @@
 """Keeps a run under a suffix or a prefix from changing the project's tables of other names.
 
 `DELETE FROM d.events` is not renamed with the rest, so it would reach production's table. So would
-the same statement in a procedure that is called, or in SQL that the script puts together. A
-deferred run has the stricter rule of guard.py.
+the same statement in a procedure that is called, or in SQL that the script puts together. What only
+data tells is left to script/computed_sql.py. A deferred run has the stricter rule of guard.py.
 """
 
-import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from fnmatch import filter as matching
-from functools import cached_property
-from itertools import chain
-
-from msgspec.structs import replace
+from collections.abc import Callable, Collection, Iterator
 
 from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.compiler.manifest import Action, Manifest, Overrides, Target
-from sqlxflow.compiler.names import as_written
-from sqlxflow.facts.changes import Change, Procedure, changes_on_running, procedures_of
-from sqlxflow.facts.project import Facts, facts_of, target_of
+from sqlxflow.compiler.manifest import Manifest
+from sqlxflow.facts.namings import namings_of
+from sqlxflow.facts.project import Facts, facts_of
+from sqlxflow.ports import Warehouse
 from sqlxflow.review.guard import listed
-from sqlxflow.review.sides import renames
-
-_ROUTINES = {"FUNCTION", "PROCEDURE"}
+from sqlxflow.script.stored_code import with_procedures
 
 
-def refuse_plain_writes(manifest: Manifest, names: Collection[str], outcome: str) -> None:
-    if found := list(dict.fromkeys(_objections(manifest, names))):
+def refuse_plain_writes(
+    manifest: Manifest,
+    names: Collection[str],
+    outcome: str,
+    warehouse: Callable[[], Warehouse] | None = None,
+) -> None:
+    """The warehouse is opened only if an action calls a procedure from outside the project."""
+    facts = facts_of(manifest)
+    if not namings_of(facts):
+        return
+    if warehouse:
+        facts = with_procedures(facts, names, warehouse)
+    if found := list(dict.fromkeys(_objections(facts, names))):
         raise SqlxflowError(
             f"A run under a suffix or a prefix must not change production's tables, so {outcome}.\n"
             f"{listed(found)}Name each table and procedure with ${{ref(...)}}, ${{resolve(...)}} "
@@ -34,133 +36,24 @@ def refuse_plain_writes(manifest: Manifest, names: Collection[str], outcome: str
         )
 
 
-def _objections(manifest: Manifest, names: Collection[str]) -> Iterator[str]:
-    if not any(map(manifest.project_config.get, ("schemaSuffix", "tablePrefix", "databaseSuffix"))):
-        return
-    namings = _Namings(manifest)
+def _objections(facts: Facts, names: Collection[str]) -> Iterator[str]:
+    manifest, namings = facts.manifest, namings_of(facts)
+    assert namings
     for action in (manifest.actions[name] for name in names):
-        for change in namings.changes(manifest, action):
+        changes = list(namings.changes(manifest, action))
+        # `IF(x, 'd.a', 'd.b')` is read as these two names, and as any other.
+        told = {(each.verb, each.line) for each in changes if not namings.is_open(each)}
+        for change in changes:
             where, name = f"{action.name} ({action.file}:{change.line})", ".".join(change.path)
             if namings.reaches_production(change):
                 verb = "might" if "*" in name else "would"
                 yield f"{where} {verb} change {name}, which is not this run's own."
             elif namings.redirects_production(action, change):
                 yield f"{where} would point production's routine {name} at this run's tables."
-
-
-class _Namings:
-    """The project's tables and procedures, under this run's names and under its others."""
-
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
-        self._built = [action for action in manifest.actions.values() if action.leaves_table]
-        self._own = {_key(manifest, action.target) for action in self._built}
-
-    def changes(self, manifest: Manifest, action: Action) -> Iterator[Change]:
-        if not action.disabled and facts_of(manifest).changes(action.name):
-            yield from (each for each in changes_on_running(action, self._called) if each.path)
-
-    def reaches_production(self, change: Change) -> bool:
-        name = _key_of(self._manifest, change)
-        # A bare name is a temporary table's. One that comes whole from data tells nothing.
-        if not _does_damage(change) or name in self._own or not _is_told(change):
-            return False
-        return bool(matching(self._theirs, f"{name}.*" if change.is_dataset else name))
-
-    def redirects_production(self, action: Action, change: Change) -> bool:
-        """Production's runs would go on calling a routine that now uses this run's tables."""
-        name = _key_of(self._manifest, change)
-        if "REPLACE" not in change.head or _ROUTINES.isdisjoint(change.head) or name in self._own:
-            return False
-        named = (_key(self._manifest, t) for t, _ in facts_of(self._manifest).of(action).named)
-        return not self._own.isdisjoint(named) and name in self._their_routines
-
-    def _called(self, path: tuple[str, ...]) -> list[Procedure]:
-        """Under a name that is not this run's own, production's version may be the stored one."""
-        name = _key(self._manifest, target_of(path, "")) if len(path) > 1 else ""
-        found = facts_of(self._manifest).kept(_procedures).get(name, [])
-        # With no flag this may be production itself, whose own version counts.
-        if name in self._own or (found and not renames(self._manifest.overrides)):
-            return found
-        others = (facts_of(other).kept(_procedures).get(name, []) for other in self._others)
-        return list(chain(found, *others))
-
-    @cached_property
-    def _others(self) -> list[Manifest]:
-        return list(_other_namings(self._manifest))
-
-    @cached_property
-    def _theirs(self) -> set[str]:
-        manifest = self._manifest
-        theirs = {_key(manifest, as_written(manifest, action)) for action in self._built}
-        for other in self._others:
-            theirs |= {_key(other, a.target) for a in other.actions.values() if a.leaves_table}
-        # What an operation replaces whole is the project's own, unlike a log that it adds to.
-        theirs |= {key for key, change in self._replaced if _does_damage(change)}
-        return theirs - self._own
-
-    @cached_property
-    def _their_routines(self) -> set[str]:
-        return {key for key, change in self._replaced if not _ROUTINES.isdisjoint(change.head)}
-
-    @cached_property
-    def _replaced(self) -> list[tuple[str, Change]]:
-        # An environment's own suffix may be production's, whose operations must go on working.
-        # And the command's other flags, such as a var, may have moved an operation's table too.
-        others = self._others if renames(self._manifest.overrides) else []
-        return [
-            (_key_of(other, change), change)
-            for other in others
-            if other.overrides == Overrides(environment=other.overrides.environment)
-            for action in other.actions.values()
-            for change in self.changes(other, action)
-            if "REPLACE" in change.head and len(change.path) > 1 and "*" not in change.path[-2]
-        ]
-
-
-def _procedures(facts: Facts, _: str) -> dict[str, list[Procedure]]:
-    found = defaultdict(list)
-    for name, action in facts.manifest.actions.items():
-        if any("PROCEDURE" in change.head for change in facts.changes(name)):
-            for each in (each for each in procedures_of(action) if len(each.path) > 1):
-                found[_key(facts.manifest, target_of(each.path, ""))].append(each)
-    return dict(found)
-
-
-def _is_told(change: Change) -> bool:
-    """Tell whether the script itself gives a table's dataset, or else its whole name."""
-    if change.is_dataset:
-        return bool(change.path[-1].strip("*"))
-    return len(change.path) > 1 and (bool(change.path[-2].strip("*")) or "*" not in change.path[-1])
-
-
-def _does_damage(change: Change) -> bool:
-    """Making what is missing, or a routine, loses no row."""
-    if not (change.touches_rows and change.path and all(change.path)) or _ROUTINES.intersection(
-        change.head
-    ):
-        return False
-    return change.verb == "DROP" if change.is_dataset else "NOT" not in change.head
-
-
-def _other_namings(manifest: Manifest) -> Iterator[Manifest]:
-    """The project as this command would build it with no such flag, and in each environment."""
-    from sqlxflow.compiler.project import recompile
-
-    given = manifest.overrides
-    names = dict.fromkeys([given.environment, *manifest.settings.environments])
-    others = [Overrides(environment=name) for name in names]
-    if (
-        plain := replace(given, schema_suffix="", table_prefix="", database_suffix="")
-    ) not in others:
-        others.append(plain)
-    return (recompile(manifest, each, time.time()) for each in others if each != given)
-
-
-def _key(manifest: Manifest, target: Target) -> str:
-    return str(target.in_project(manifest.project)).lower()
-
-
-def _key_of(manifest: Manifest, change: Change) -> str:
-    path = (*change.path, "") if change.is_dataset else change.path
-    return (str(target_of(path, manifest.project)) if len(path) > 1 else path[0]).lower()
+            # No guard can go into a procedure. With no flag, this may be production's own run.
+            elif (
+                change.in_procedure
+                and (change.verb, change.line) not in told
+                and manifest.overrides.renames
+            ):
+                yield f"{where} calls a procedure whose SQL does not tell which table it changes."

@@ -14,10 +14,6 @@ from sqlxflow.compiler.settings import Environment
 NAMING_FLAGS = "--schema-suffix, --table-prefix or --database-suffix"
 
 
-def renames(overrides: Overrides) -> bool:
-    return bool(overrides.schema_suffix or overrides.table_prefix or overrides.database_suffix)
-
-
 def production_overrides(given: Overrides, name: str, environment: Environment) -> Overrides:
     """The command's overrides without its renaming, in the environment `name`."""
     plain = replace(given, schema_suffix="", table_prefix="", database_suffix="")
@@ -44,7 +40,7 @@ def naming(manifest: Manifest) -> tuple[str, ...]:
 def refuse_environments_names(review: Manifest, compiled: Callable[[Overrides], Manifest]) -> None:
     """A flag such as `--schema-suffix prod` may spell out an environment's own names."""
     given = review.overrides
-    if not renames(given):
+    if not given.renames:
         return
     for name, environment in review.settings.environments.items():
         # Only a suffix or a prefix of its own can give an environment the flags' names.

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,6 +17,9 @@ from sqlxflow.facts.statements import Statement, Unrunnable, open_transaction, s
 from sqlxflow.metadata import Access, MetadataPatch, Swap
 from sqlxflow.script.layout import Piece, at_line, indented, joined, listed, wrapped
 from sqlxflow.script.script import Script
+
+if TYPE_CHECKING:
+    from sqlxflow.script.computed_sql import ComputedSql
 
 # The temporary table that holds the query's rows, where one statement cannot do.
 STAGED = "sqlxflow_rows"
@@ -196,7 +200,7 @@ class Draft:
         )
 
     def operate(self, statements: list[Statement], then_query: bool = False) -> None:
-        for statement in statements:
+        for statement in (each for given in statements for each in self._guarded(given)):
             declares = statement.tokens[0].key == "DECLARE"
             if declares and not self._may_declare:
                 self._append(at_line("BEGIN", statement.line))
@@ -210,6 +214,20 @@ class Draft:
                     self._unrepeatable.append(rows)
         if then_query and self._body:
             self.history.reads(self.query.tokens)
+
+    def _guarded(self, statement: Statement) -> list[Statement]:
+        return (
+            self._computed.guarded(statement, self.action.file) if self._computed else [statement]
+        )
+
+    @cached_property
+    def _computed(self) -> "ComputedSql | None":
+        if not any("EXECUTE" in each.verbs for each in (*self.before, *self.after)):
+            return None
+        # Few actions have dynamic SQL, so the functions load this only when they need it.
+        from sqlxflow.script.computed_sql import ComputedSql
+
+        return ComputedSql(self.manifest, self.guard)
 
     def _lay_out(self, sql: Sql, why: str, outdent: int = 0) -> int:
         self._may_declare = False

@@ -146,7 +146,8 @@ def _draft(
     if later and old and old.kind == "table":
         check_inputs()
         if days and days.column:
-            hides_values, later = later.hides_values, Recomputing(action, manifest, old, days)
+            hides_values = later.hides_values
+            later = Recomputing(action, manifest, old, days, warehouse)
             later.hides_values = hides_values
         elif not days:
             later = from_the_start(later, old, warehouse)

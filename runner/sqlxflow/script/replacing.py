@@ -8,6 +8,7 @@ from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Table
+from sqlxflow.ports import Warehouse
 from sqlxflow.script import partitions
 from sqlxflow.script.columns import Columns, named
 from sqlxflow.script.day_column import DayColumn
@@ -15,6 +16,7 @@ from sqlxflow.script.draft import STAGED, Draft
 from sqlxflow.script.earlier_rows import on_earlier_rows
 from sqlxflow.script.layout import Piece, at_line, listed
 from sqlxflow.script.load import Load, inserting
+from sqlxflow.script.stored_code import with_procedures
 
 _START = "sqlxflow_start"
 _DAYS_NAMED = 5
@@ -23,7 +25,9 @@ _DAYS_NAMED = 5
 class Recomputing(Draft):
     """The draft of an incremental table that exists, and whose `days` are to be replaced."""
 
-    def __init__(self, action: Action, manifest: Manifest, table: Table, days: Days) -> None:
+    def __init__(
+        self, action: Action, manifest: Manifest, table: Table, days: Days, warehouse: Warehouse
+    ) -> None:
         for name in filter(None, (days.column, days.watermark)):
             if named(table.columns, name) is None:
                 text = f'The backfill goes by the column "{name}", which the table does not have.'
@@ -34,7 +38,8 @@ class Recomputing(Draft):
         # A review's table is a clone, whatever its config says.
         self.is_protected = action.protected and not manifest.deferred
         earlier = f"{self.dates.value()} < {self.dates.bound(days.start)}"
-        statements = on_earlier_rows(facts_of(manifest), action, days.first_build, earlier)
+        facts = with_procedures(facts_of(manifest), [action.name], lambda: warehouse)
+        statements = on_earlier_rows(facts, action, days.first_build, earlier)
         super().__init__(action, manifest, statements)
 
 

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.compiler.project import recompile
 from sqlxflow.facts.digests import code_of
-from sqlxflow.facts.project import facts_of, through_views
+from sqlxflow.facts.project import Facts, facts_of, through_views
 from sqlxflow.facts.time.outputs import Output
 from sqlxflow.facts.time.snapshots import run_dated
 from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.facts.time.values import is_refilled
 from sqlxflow.facts.time.windows import Window, window
+from sqlxflow.ports import Warehouse
+from sqlxflow.script.stored_code import with_procedures
 
 DATE_VARS = ("start_date", "end_date")
 # Days that no project is likely to name by itself.
@@ -25,8 +27,9 @@ _OTHER_MOMENT = datetime(2022, 8, 24, 17, tzinfo=UTC)
 
 
 class Variants:
-    def __init__(self, manifest: Manifest, now: datetime) -> None:
+    def __init__(self, manifest: Manifest, now: datetime, warehouse: Warehouse) -> None:
         self.manifest, self.now, self.facts = manifest, now, facts_of(manifest)
+        self._warehouse = warehouse
         self.date_vars = tuple(name for name in DATE_VARS if name in manifest.vars)
         self._compiled = lru_cache(8)(self._compile)
 
@@ -38,6 +41,9 @@ class Variants:
         given = self.manifest.overrides
         overrides = replace(given, vars=given.vars | dict(values))
         return recompile(self.manifest, overrides, (moment or self.now).timestamp())
+
+    def with_procedures(self, name: str) -> Facts:
+        return with_procedures(self.facts, [name], lambda: self._warehouse)
 
     def values(self, names: tuple[str, ...], first: date, last: date) -> dict[str, str]:
         """Each day is written as the var's default is: 2026-03-01 or 20260301."""

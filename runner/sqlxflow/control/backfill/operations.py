@@ -3,7 +3,7 @@
 from sqlxflow.compiler.manifest import Action
 from sqlxflow.control.backfill.code import Variants
 from sqlxflow.control.backfill.request import Refused
-from sqlxflow.facts.own_rows import indirect_steps
+from sqlxflow.facts.own_rows import appended_indirectly, indirect_steps
 from sqlxflow.facts.project import Facts, facts_of, read_by
 from sqlxflow.facts.repeats import History
 from sqlxflow.facts.texts import branch_of, steps_of
@@ -28,6 +28,22 @@ def refuse_own_rows(facts: Facts, action: Action) -> None:
                     f"writes rows of its own in {when}_operations ({step.verb}), so its query "
                     "alone does not give its days. Load each day with `run --as-of` or `--vars`."
                 )
+
+
+def refuse_unseen(facts: Facts, action: Action) -> None:
+    """What they delete, or add, for the newest days may be any days in a run for past ones."""
+    branch, way_on = action.branches[-1], "Write it out there, or run it all the same with --force."
+    scripts = (*branch.pre_operations, *branch.post_operations)
+    for sql, step, effect in indirect_steps(facts, action.target, scripts):
+        when = "post_operations" if sql in branch.post_operations else "pre_operations"
+        if effect == "unseen":
+            raise Refused(
+                f"runs SQL in {when} that cannot be read, and might erase other days. {way_on}"
+            )
+        if (when, step.verb) == ("post_operations", "CALL"):
+            raise Refused(
+                f"has a procedure change its rows in {when}, maybe of other days. {way_on}"
+            )
 
 
 def refuse_post_operations(facts: Facts, action: Action, force: bool) -> None:
@@ -69,11 +85,12 @@ def skips_stored_rows(facts: Facts, action: Action) -> bool:
     return any(target in read_by(target, text) for text in texts)
 
 
-def appended_to(action: Action) -> list[str]:
+def appended_to(facts: Facts, action: Action) -> list[str]:
     """The tables to which an operation would add its rows a second time."""
     history = History()
     steps = [step for step in steps_of(action.statements.in_order) if not history.repeatable(step)]
-    return [step.target for step in steps if step.verb in ("INSERT", "LOAD")]
+    plainly = (step.target for step in steps if step.verb in ("INSERT", "LOAD"))
+    return [*plainly, *appended_indirectly(facts, action.statements.in_order)]
 
 
 def clears_window(code: Variants, name: str, names: tuple[str, ...], table: str) -> bool:

@@ -126,7 +126,7 @@ class Plan:
 
     def _operation(self, action: Action) -> Planned | None:
         code, name, request = self.code, action.name, self.request
-        appended = operations.appended_to(action)
+        appended = operations.appended_to(code.with_procedures(name), action)
         loads = any(
             c.verb in ("INSERT", "MERGE", "UPDATE", "DELETE", "CALL", "EXECUTE", "EXPORT", "LOAD")
             for c in code.facts.changes(name)

@@ -58,7 +58,7 @@ class Backfill:
         warn(backend, choice)
         manifest = choice.manifest
         excluded = selection.excluded(manifest, choice.selection.exclude)
-        code = Variants(manifest, datetime.now(UTC))
+        code = Variants(manifest, datetime.now(UTC), backend.warehouse)
         self.plan = plan = Plan(code, request, backend.warehouse, choice.reasons, excluded)
         plan.check()
         self._progress: list[tuple[Pass, Checkpoints, Standing]] = []

@@ -92,7 +92,9 @@ class TablePlanner:
             days = self._not_before(days, limit)
         self._refuse_cut_partitions(days)
         if column or self.kind != "none" or self._appends:
-            operations.refuse_own_rows(self.code.facts, self.action)
+            operations.refuse_own_rows(self.code.with_procedures(self.name), self.action)
+        if not self.request.force:
+            operations.refuse_unseen(self.code.with_procedures(self.name), self.action)
         if not column:
             return self._undated(days)
         operations.refuse_post_operations(self.code.facts, self.action, self.request.force)

@@ -61,10 +61,8 @@ def trials(
     manifest: Manifest, warehouse: Warehouse, starts: Iterable[TableStart], changed: Iterable[str]
 ) -> dict[str, Trial]:
     """For each clone whose code, or whose parents' code, is among the `changed`."""
-    code, reached = (
-        Variants(manifest, datetime.now(UTC)),
-        set(selection.downstream(manifest, changed)),
-    )
+    code = Variants(manifest, datetime.now(UTC), warehouse)
+    reached = set(selection.downstream(manifest, changed))
     found = {}
     for start in (start for start in starts if start.action.name in reached):
         if start.original:

@@ -38,6 +38,7 @@ def version(database: Database, sources: SourceTables, lookup: Lookup) -> Versio
         token=token,
         changed_at=sources.changed_at(key.target) if is_file else commit.at,
         definition=_definition(entry),
+        statement=entry.text if isinstance(entry, RoutineEntry) else "",
         expires=table is not None and _has_option(table, "expiration_timestamp"),
         doubt=_doubt(table) if table else "",
     )

@@ -1,0 +1,147 @@
+"""The project's tables and procedures, under a run's suffix or prefix and under its other names."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from fnmatch import filter as matching
+from functools import cached_property
+from itertools import chain
+
+from msgspec.structs import replace
+
+from sqlxflow.compiler.manifest import Action, Manifest, Overrides, Target
+from sqlxflow.compiler.names import as_written
+from sqlxflow.facts.changes import Change, Procedure, changes_on_running, procedures_of
+from sqlxflow.facts.project import Facts, cached, facts_of, target_of
+
+_ROUTINES = {"FUNCTION", "PROCEDURE"}
+
+
+@cached
+def namings_of(facts: Facts) -> "Namings | None":
+    """None if the run has no suffix and no prefix."""
+    parts = map(
+        facts.manifest.project_config.get, ("schemaSuffix", "tablePrefix", "databaseSuffix")
+    )
+    return Namings(facts.manifest) if any(parts) else None
+
+
+class Namings:
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+        self._built = [action for action in manifest.actions.values() if action.leaves_table]
+        self._own = {_key(manifest, action.target) for action in self._built}
+
+    def changes(self, manifest: Manifest, action: Action) -> Iterator[Change]:
+        if not action.disabled and facts_of(manifest).changes(action.name):
+            yield from (each for each in changes_on_running(action, self._called) if each.path)
+
+    def reaches_production(self, change: Change) -> bool:
+        name = _key_of(self._manifest, change)
+        # A bare name is a temporary table's. One that comes whole from data tells nothing.
+        if not _does_damage(change) or name in self._own or not _is_told(change):
+            return False
+        return bool(matching(self.theirs, f"{name}.*" if change.is_dataset else name))
+
+    def is_open(self, change: Change) -> bool:
+        """Tell whether data decides what it changes, so that it may be production's."""
+        return _does_damage(change) and change.is_untold(self._manifest.project)
+
+    def redirects_production(self, action: Action, change: Change) -> bool:
+        """Production's runs would go on calling a routine that now uses this run's tables."""
+        name = _key_of(self._manifest, change)
+        if "REPLACE" not in change.head or _ROUTINES.isdisjoint(change.head) or name in self._own:
+            return False
+        named = (_key(self._manifest, t) for t, _ in facts_of(self._manifest).of(action).named)
+        return not self._own.isdisjoint(named) and name in self._their_routines
+
+    def _called(self, path: tuple[str, ...]) -> list[Procedure]:
+        """Under a name that is not this run's own, production's version may be the stored one."""
+        name = _key(self._manifest, target_of(path, "")) if len(path) > 1 else ""
+        found = facts_of(self._manifest).kept(_procedures).get(name, [])
+        # With no flag this may be production itself, whose own version counts.
+        if name in self._own or (found and not self._manifest.overrides.renames):
+            return found
+        others = (facts_of(other).kept(_procedures).get(name, []) for other in self._others)
+        return list(chain(found, *others))
+
+    @cached_property
+    def _others(self) -> list[Manifest]:
+        return list(_other_namings(self._manifest))
+
+    @cached_property
+    def theirs(self) -> set[str]:
+        """The tables that this run must not change, as `project.dataset.name` in lower case."""
+        manifest = self._manifest
+        theirs = {_key(manifest, as_written(manifest, action)) for action in self._built}
+        for other in self._others:
+            theirs |= {_key(other, a.target) for a in other.actions.values() if a.leaves_table}
+        # What an operation replaces whole is the project's own, unlike a log that it adds to.
+        theirs |= {key for key, change in self._replaced if _does_damage(change)}
+        return theirs - self._own
+
+    @cached_property
+    def _their_routines(self) -> set[str]:
+        return {key for key, change in self._replaced if not _ROUTINES.isdisjoint(change.head)}
+
+    @cached_property
+    def _replaced(self) -> list[tuple[str, Change]]:
+        # An environment's own suffix may be production's, whose operations must go on working.
+        # And the command's other flags, such as a var, may have moved an operation's table too.
+        others = self._others if self._manifest.overrides.renames else []
+        return [
+            (_key_of(other, change), change)
+            for other in others
+            if other.overrides == Overrides(environment=other.overrides.environment)
+            for action in other.actions.values()
+            for change in self.changes(other, action)
+            if "REPLACE" in change.head and len(change.path) > 1 and "*" not in change.path[-2]
+        ]
+
+
+def _procedures(facts: Facts, _: str) -> dict[str, list[Procedure]]:
+    found = defaultdict(list)
+    for name, action in facts.manifest.actions.items():
+        if any("PROCEDURE" in change.head for change in facts.changes(name)):
+            for each in (each for each in procedures_of(action) if len(each.path) > 1):
+                found[_key(facts.manifest, target_of(each.path, ""))].append(each)
+    return dict(found)
+
+
+def _is_told(change: Change) -> bool:
+    """Tell whether the script itself gives a table's dataset, or else its whole name."""
+    if change.is_dataset:
+        return bool(change.path[-1].strip("*"))
+    return len(change.path) > 1 and (bool(change.path[-2].strip("*")) or "*" not in change.path[-1])
+
+
+def _does_damage(change: Change) -> bool:
+    """Making what is missing, or a routine, loses no row."""
+    if not (change.touches_rows and change.path and all(change.path)) or _ROUTINES.intersection(
+        change.head
+    ):
+        return False
+    return change.verb == "DROP" if change.is_dataset else "NOT" not in change.head
+
+
+def _other_namings(manifest: Manifest) -> Iterator[Manifest]:
+    """The project as this command would build it with no such flag, and in each environment."""
+    from sqlxflow.compiler.project import recompile
+
+    given = manifest.overrides
+    names = dict.fromkeys([given.environment, *manifest.settings.environments])
+    others = [Overrides(environment=name) for name in names]
+    if (
+        plain := replace(given, schema_suffix="", table_prefix="", database_suffix="")
+    ) not in others:
+        others.append(plain)
+    return (recompile(manifest, each, time.time()) for each in others if each != given)
+
+
+def _key(manifest: Manifest, target: Target) -> str:
+    return str(target.in_project(manifest.project)).lower()
+
+
+def _key_of(manifest: Manifest, change: Change) -> str:
+    path = (*change.path, "") if change.is_dataset else change.path
+    return (str(target_of(path, manifest.project)) if len(path) > 1 else path[0]).lower()
