@@ -633,3 +633,14 @@ def test_dynamic_sql_that_only_logs_the_run_owes_nothing(march):
     march.build(t=f"{MADE} EXECUTE IMMEDIATE '{INSERT} ' || 'CURRENT_TIMESTAMP() IS NULL'")
     march.tick(2, 5)
     assert not march.gaps + march.fills
+
+
+def test_a_full_refresh_that_returns_no_rows_closes_no_gap(march):
+    march.build(
+        t=incremental(VISITS + " WHERE ${when(incremental(), '" + YESTERDAY + "', 'FALSE')}")
+    )
+    march.tick(2, 3)
+    march.go_to(6, 1)
+    march.start(full_refresh=True)
+    march.tick(6)
+    assert (march.numbers(), march.gaps) == ([3, 4, 5], [])

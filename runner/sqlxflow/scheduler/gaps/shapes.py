@@ -13,6 +13,7 @@ from sqlxflow.compiler.manifest import Manifest, Target
 from sqlxflow.compiler.settings import Workflow
 from sqlxflow.days import Days
 from sqlxflow.facts.project import Facts, facts_of, loads_rows, target_of
+from sqlxflow.facts.texts import has_no_rows
 from sqlxflow.facts.time import windows
 from sqlxflow.facts.time.floors import floored_span, floors
 from sqlxflow.facts.time.indirect import adds_indirectly, hands_rows_on
@@ -97,12 +98,17 @@ class Shape:
     def first_build_is_whole(self) -> bool:
         if self.action.kind != "incremental" or self.is_snapshot:
             return False
-        return windows.window(self.facts, self.name, first_build=True).kind in ("none", "watermark")
+        kind = windows.window(self.facts, self.name, first_build=True).kind
+        return kind in ("none", "watermark") and not self.builds_empty
+
+    @cached_property
+    def builds_empty(self) -> bool:
+        return self.action.kind == "incremental" and has_no_rows(self.action.statements)
 
     def reach(self, moment: float, first_build: bool = False) -> Reach:
         if first_build and self.first_build_is_whole:
             return Reach(known=True)
-        if not self.owes:
+        if not self.owes or (first_build and self.builds_empty):
             return Reach()
         span = self._span(moment, True) if first_build else self._span(moment)
         if span is None:
