@@ -6,7 +6,7 @@ import pytest
 
 from sqlxflow.facts.time.origins import origins
 from sqlxflow.facts.time.readings import readings
-from sqlxflow.facts.time.snapshots import keeps_history, snapshot
+from sqlxflow.facts.time.snapshots import history_column, snapshot
 from sqlxflow.facts.time.stamps import stamps
 from sqlxflow.facts.time.volatility import Volatility, volatility_of
 from sqlxflow.facts.time.windows import deletes, lag, span, window
@@ -53,7 +53,7 @@ def test_the_window_and_its_span(facts_for, case):
         "parents": [name.rpartition(".")[2] for name in cut.parents],
         "span": loaded and in_words(loaded),
         "lag": lag(facts, T, MOMENT).days,
-        "history": keeps_history(facts, T),
+        "history": bool(history_column(facts, T)),
         "grain": cut.grain,
         "margin": mark and mark.margin / timedelta(hours=1),
         "clears": any(each and each.covers(loaded) for each in deletes(facts, T, MOMENT)),

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sqlxflow.script.prepare import prepare
+from sqlxflow.script.prepare import Unrunnable, prepare
+from tests.conftest import SETTINGS
 
 APPEND = 'type: "incremental"'
 SYNCHRONIZED = f'{APPEND}, onSchemaChange: "SYNCHRONIZE"'
@@ -139,14 +140,149 @@ def test_a_change_of_type_erases_a_snapshot_only_if_it_is_named(bench, kind, con
     assert bench.rows() == [(5,)]
 
 
+TODAYS = "SELECT CURRENT_DATE() AS day, units FROM d.x"
+OUTPUT = 'type: "operations", hasOutput: true'
+REPLACE = "CREATE OR REPLACE TABLE ${self()} AS "
+
+
+def gathered(bench, *days):
+    """Another program has built d.t, with a row for each of these days of March."""
+    bench.sql(
+        "CREATE TABLE d.x AS SELECT 5 AS units; CREATE TABLE d.t AS "
+        f"SELECT DATE(2026, 3, n) AS day, n AS units FROM UNNEST({list(days)}) AS n"
+    )
+    return bench
+
+
+@pytest.mark.parametrize(
+    ("config", "body"),
+    [
+        ('type: "table"', TODAYS),
+        ('type: "table"', "pre_operations { DECLARE n DEFAULT 1; DROP TABLE d.t } " + TODAYS),
+        ('type: "view"', TODAYS),
+        ('type: "table"', TODAYS.replace("CURRENT_DATE()", "DATE('${new Date().toISOString()}')")),
+        (OUTPUT, REPLACE + TODAYS),
+    ],
+)
+def test_a_snapshot_that_another_program_gathered_is_known_by_its_rows(bench, config, body):
+    gathered(bench, 1, 2).define(config, body)
+    assert "--full-refresh --actions demo-project.d.t" in bench.failure()
+    bench.run(full_refresh=True, named=True)
+    assert "ERROR" not in bench.run().text
+    assert bench.rows("units") == [(5,)]
+
+
+@pytest.mark.parametrize(
+    ("days", "body"),
+    [
+        ([1], TODAYS),
+        ([1, 2], "SELECT CURRENT_TIMESTAMP() AS day, units FROM d.x"),
+        ([1, 2], "SELECT day, units FROM d.x, UNNEST([CURRENT_DATE() - 1, CURRENT_DATE()]) AS day"),
+        ([1, 2], f"{TODAYS} UNION ALL SELECT CURRENT_DATE() - 1, units FROM d.x"),
+        ([5, 5], f"{TODAYS} UNION ALL SELECT day, units FROM d.t"),
+    ],
+)
+def test_a_table_that_was_never_a_snapshot_is_replaced(bench, days, body):
+    gathered(bench, *days).define('type: "table"', body).run()
+    assert "ERROR" not in bench.run().text
+    assert set(bench.rows("units")) == {(5,)}
+
+
+def test_an_operation_replaces_a_snapshot_only_if_it_carries_the_rows_over(bench):
+    gathered(bench, 1).define(APPEND, TODAYS).run()
+    bench.define(OUTPUT, REPLACE + "SELECT units FROM d.x")
+    assert "is a snapshot" in bench.rejection().message
+    bench.define(OUTPUT, f"{REPLACE} SELECT * FROM d.t UNION ALL {TODAYS}").run()
+    assert bench.rows("units") == [(1,), (5,), (5,)]
+
+
+NEWEST = "(SELECT IFNULL(MAX(id), 0) FROM ${self()})"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"SELECT id, 'new' AS code FROM d.x WHERE id > {NEWEST}",
+        f"pre_operations {{ DECLARE top DEFAULT\n{NEWEST} }} "
+        "SELECT id, 'new' AS code FROM d.x WHERE id > top",
+        f"SELECT id, 'new' AS code FROM d.x, (SELECT {NEWEST} AS top) WHERE id > top",
+        "SELECT id, 'new' AS code FROM d.x WHERE id NOT IN (SELECT id FROM ${self()})",
+        "SELECT id, 'new' AS code FROM d.x WHERE NOT EXISTS(SELECT 1 FROM d.t WHERE t.id = x.id)",
+        "SELECT id, 'new' AS code FROM d.x LEFT JOIN d.t AS old USING (id) WHERE old.code IS NULL",
+    ],
+)
+def test_a_full_refresh_does_not_start_from_the_rows_that_it_replaces(bench, body):
+    bench.sql("CREATE TABLE d.x AS SELECT * FROM UNNEST([1, 2]) AS id")
+    bench.sql("CREATE TABLE d.t AS SELECT 1 AS id, 'old' AS code")
+    bench.define(APPEND, body).run(full_refresh=True)
+    assert bench.rows() == [(1, "new"), (2, "new")]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"SELECT id, 'new' AS code FROM d.x WHERE id > {NEWEST} UNION ALL SELECT * FROM d.t",
+        "SELECT id, IFNULL(old.code, 'new') AS code FROM d.x LEFT JOIN d.t AS old USING (id)",
+    ],
+)
+def test_a_full_refresh_may_carry_stored_values_over(bench, body):
+    bench.sql("CREATE TABLE d.x AS SELECT * FROM UNNEST([1, 2]) AS id")
+    bench.sql("CREATE TABLE d.t AS SELECT 1 AS id, 'old' AS code")
+    bench.define(APPEND, body).run(full_refresh=True)
+    assert bench.rows() == [(1, "old"), (2, "new")]
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["SELECT id FROM d.x WHERE id > (SELECT MAX(id) FROM d.t)", "SELECT id FROM ${ref('s')}"],
+)
+def test_a_full_refresh_whose_watermark_cannot_be_set_back_is_refused(bench, query):
+    stage = "config { type: 'table' } SELECT id FROM d.x WHERE id > " + NEWEST
+    stage = stage.replace("${self()}", "d.t")
+    bench.project.write({"definitions/s.sqlx": stage})
+    bench.sql("CREATE TABLE d.t AS SELECT 1 AS id")
+    with pytest.raises(Unrunnable, match="only later rows"):
+        bench.define(APPEND, query).script(full_refresh=True)
+
+
 @pytest.mark.parametrize(
     ("column", "kept"), [("CURRENT_DATE() AS day", True), ("DATE '2026-03-01' AS day", False)]
 )
 def test_a_full_refresh_erases_a_snapshot_only_if_it_is_named(bench, column, kept):
     bench.sql("CREATE TABLE d.x AS SELECT 5 AS units")
     bench.define(APPEND, f"SELECT {column}, units FROM d.x").run()
+    bench.sql("INSERT d.t VALUES ('2026-02-01', 1)")
     notices = bench.run(full_refresh=True).notices
-    assert len(bench.rows()) == 1 + kept
+    assert bench.rows("units") == [(1,)] * kept + [(5,)]
     assert any("--full-refresh --actions demo-project.d.t" in each for each in notices) == kept
     asked = {"full_refresh": True, "named": True, "label": "test"}
     assert prepare(bench.action, bench.manifest, bench.warehouse, **asked).effect == "rebuild"
+
+
+@pytest.mark.parametrize(
+    ("config", "body", "kept"),
+    [
+        ("", "SELECT DATE '${dataform.projectConfig.vars.day}' AS day, units FROM d.x", True),
+        ("", "SELECT c.day, x.* FROM d.x JOIN d.calendar AS c ON c.day = CURRENT_DATE()", True),
+        (
+            ', uniqueKey: ["day"]',
+            "SELECT EXTRACT(DAYOFYEAR FROM CURRENT_DATE()) AS day, units FROM d.x",
+            True,
+        ),
+        ("", "SELECT c.day, 5 AS units FROM d.calendar AS c WHERE c.day = CURRENT_DATE()", False),
+        (
+            "",
+            "pre_operations { ${when(incremental(), 'DELETE d.t WHERE units = 5')} } "
+            "SELECT CURRENT_TIMESTAMP() AS loaded_at, units FROM d.x",
+            False,
+        ),
+    ],
+)
+def test_a_snapshot_is_known_however_it_gets_its_date(bench, config, body, kept):
+    bench.project.write({"workflow_settings.yaml": SETTINGS + "vars: { day: '2026-03-02' }"})
+    bench.sql("CREATE TABLE d.x AS SELECT 5 AS units")
+    bench.sql("CREATE TABLE d.calendar AS SELECT CURRENT_DATE() AS day")
+    bench.define(APPEND + config, body).run()
+    bench.sql("INSERT d.t (units) VALUES (1)")
+    bench.run(full_refresh=True)
+    assert bench.rows("units") == [(1,)] * kept + [(5,)]

@@ -151,3 +151,16 @@ class ReachesProduction(BaseCause, frozen=True):
             f"SQL that comes from data {what}, so it was not run. Have it name this run's tables, "
             "or leave the action out with --exclude."
         )
+
+
+class HistoryAtStake(BaseCause, frozen=True):
+    """The value is the number of dates."""
+
+    table: str
+    column: str
+    value: str = ""
+    says = (
+        "{table} has rows for {value} values of {column}, and this build would leave only today's. "
+        'To keep them, give it type: "incremental". To erase them, name it: '
+        "--full-refresh --actions {table}"
+    )

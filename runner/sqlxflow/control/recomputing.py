@@ -10,7 +10,7 @@ from sqlxflow.control.building import flags_of
 from sqlxflow.days import TICK, day_at
 from sqlxflow.facts.project import Facts, facts_of, through_views
 from sqlxflow.facts.texts import texts_of
-from sqlxflow.facts.time.snapshots import keeps_history
+from sqlxflow.facts.time.snapshots import history_column
 from sqlxflow.facts.time.windows import rebuilds_whole, span, window
 from sqlxflow.state.records import Run
 
@@ -18,7 +18,7 @@ from sqlxflow.state.records import Run
 def recomputing(manifest: Manifest, run: Run, inputs: list[str], tables: list[str]) -> list[str]:
     """Return its words, or none if no command is safe. `inputs` are built again first."""
     facts, actions, overrides = facts_of(manifest), manifest.actions, manifest.overrides
-    if any(actions[n].kind == "operations" or keeps_history(facts, n) for n in tables):
+    if any(actions[n].kind == "operations" or history_column(facts, n) for n in tables):
         return []
     picked = ["--actions", *inputs, *tables]
     # With the vars of a backfill's window, a full refresh would leave only that window's days.

@@ -45,6 +45,8 @@ class Draft:
         ]
         # Whether no value from the rows may be shown or copied.
         self.hides_values = False
+        # An append leaves out the rows whose value in this column the table has.
+        self.only_new = ""
         self.effect = "run"
         self.notices: list[str] = []
         self.patch_before: MetadataPatch | None = None
@@ -93,6 +95,17 @@ class Draft:
     @property
     def setup(self) -> list[Statement]:
         return temporary(self.before)
+
+    def redone(self, action: Action, statements: Statements) -> "Draft":
+        """Go on with other statements in place of its own, none of which is written yet."""
+        other = Draft(action, self.manifest, statements)
+        other.hides_values, other._guards = self.hides_values, self._guards
+        other._written, other._rows, other._may_declare = (
+            self._written,
+            self._rows,
+            self._may_declare,
+        )
+        return other
 
     def rejection(self, why: str | Cause, line: int = 0) -> Unrunnable:
         found = Diagnostic(str(why), self.action.file, line or self.action.line)

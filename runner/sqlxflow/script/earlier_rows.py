@@ -1,4 +1,4 @@
-"""An action's statements as a backfill runs them: its table is read as it stood before the days."""
+"""An action's statements as they run to recompute rows: they see only the table's earlier ones."""
 
 from collections.abc import Iterator
 
@@ -12,8 +12,10 @@ from sqlxflow.facts.statements import split, steps_in
 from sqlxflow.facts.tokens import quoted, tokenize
 
 
-def on_earlier_rows(facts: Facts, action: Action, first_build: bool, earlier: str) -> Statements:
-    """`earlier` is the condition of the rows that the query and its variables may see.
+def on_earlier_rows(
+    facts: Facts, action: Action, first_build: bool, earlier: str, why: str
+) -> Statements:
+    """`earlier` picks the rows that the query and its variables may see, and `why` explains it.
 
     A pre-operation that changes the table's rows is left out. It is there to clear the newest
     days, and from an old watermark it would clear all that came since.
@@ -24,10 +26,11 @@ def on_earlier_rows(facts: Facts, action: Action, first_build: bool, earlier: st
     only_usual = _declared(usual, action.file) - _declared(chosen, action.file)
     used = {token.text.lower() for sql in usual.post_operations for token in tokenize(sql.text)}
     indirect = list(indirect_steps(facts, action.target, chosen.pre_operations))
+    rows = f"(\n  -- {why}\n  SELECT * FROM {action.target.sql}\n  WHERE {earlier}\n)"
 
     def on_earlier(sql: Sql) -> Sql:
         clearing = (each.step for each in indirect if each.sql is sql and each.effect == "clears")
-        return edited(sql, [*map(omitted, clearing), *_edits(sql, action, earlier)])
+        return edited(sql, [*map(omitted, clearing), *_edits(sql, action, rows)])
 
     return Statements(
         query=chosen.query and on_earlier(chosen.query),
@@ -43,13 +46,11 @@ def _declared(statements: Statements, file: str) -> set[str]:
     return names | {"commit" for step in steps if step.verb == "BEGIN"}
 
 
-def _edits(sql: Sql, action: Action, earlier: str) -> Iterator[Edit]:
+def _edits(sql: Sql, action: Action, rows: str) -> Iterator[Edit]:
     target, whole = action.target, str(action.target).lower().split(".")
     for step in steps_in(split([sql], action.file)):
         if step.verb in WRITING - {"ALTER"} and step.target == target.key:
             yield omitted(step)
-    why = "-- The table as it stood before the days."
-    rows = f"(\n  {why}\n  SELECT * FROM {target.sql}\n  WHERE {earlier}\n)"
     read = (each for each in mentions(sql.text) if each.place and each.place.is_source)
     own = (each for each in read if [part.lower() for part in each.path] in (whole, whole[-2:]))
     yield from in_place_of(own, lambda _: rows)

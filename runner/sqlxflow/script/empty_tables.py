@@ -17,8 +17,7 @@ def from_the_start(load: Draft, table: Table, warehouse: Warehouse) -> Draft:
         return load
     # The table is not new, so what follows its creation must not run again.
     first = replace(action.statements, post_operations=action.incremental.post_operations)
-    draft = Draft(action, load.manifest, first)
-    draft.hides_values = load.hides_values
+    draft = load.redone(action, first)
     draft.notices.append("The table is empty and has no watermark, so its first query loads it.")
     return draft
 

@@ -68,7 +68,13 @@ class Load:
 
     def rows(self) -> Sql:
         """Select the table's columns from the query."""
-        return self.select()
+        if not self.draft.only_new:
+            return self.select()
+        column = quoted(self.draft.only_new)
+        where = " AND ".join([f"{self.target}.{column} IS NOT NULL", *self.required_filter([])])
+        stored = f"SELECT {column} FROM {self.action.target.sql} AS {self.target} WHERE {where}"
+        why = "-- A full refresh adds no second snapshot of one date."
+        return self.select(tail=[why, f"WHERE {self.source}.{column} NOT IN ({stored})"])
 
     def write(self, staged: bool) -> Sql | None:
         """Load the rows, and return the statement if a dry run can check it alone."""

@@ -37,8 +37,7 @@ def _protect(draft: Draft, old: Table | None, warehouse: Warehouse, label: str) 
     stores = (old.kind == "table") if old else not kinds & {"VIEW", "EXTERNAL"}
     if anew and guarded and stores:
         if len(creating) == 1 and (table := _as_table(draft, creating[0])):
-            built = Draft(table, draft.manifest, table.statements)
-            built.hides_values = draft.hides_values
+            built = draft.redone(table, table.statements)
             rebuild.rebuild(built, old, warehouse, label)
             return built
         rebuild.check_operations(draft, old)

@@ -151,7 +151,8 @@ def _draft(
             later.hides_values = hides_values
         elif not days:
             later = from_the_start(later, old, warehouse)
-        later.notices += filter(None, [kept])
+        if kept:
+            history.spare(later, old, kept)
         history.mark(later, old)
         rebuild.check_load(later, old, warehouse)
         update_table(later, old, warehouse)
@@ -163,7 +164,12 @@ def _draft(
     if aside and later:
         raise draft.rejection(LeftAside(action.name, str(swap.aside_of(action.target))))
     check_inputs()
-    history.check_type(draft, old or aside, named)
+    if action.kind == "incremental" and old and old.kind == "table":
+        # It brings in the reading of dates, which the functions load only when they need it.
+        from sqlxflow.script.refreshing import from_no_rows
+
+        draft = from_no_rows(draft)
+    history.check_type(draft, old or aside, named, is_aside=bool(aside))
     history.mark(draft, old or aside)
     if action.kind == "operations":
         return outputs.operate(draft, old, warehouse, label)

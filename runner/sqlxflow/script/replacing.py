@@ -39,7 +39,8 @@ class Recomputing(Draft):
         self.is_protected = action.protected and not manifest.deferred
         earlier = f"{self.dates.value()} < {self.dates.bound(days.start)}"
         facts = with_procedures(facts_of(manifest), [action.name], lambda: warehouse)
-        statements = on_earlier_rows(facts, action, days.first_build, earlier)
+        why = "The table as it stood before the days."
+        statements = on_earlier_rows(facts, action, days.first_build, earlier, why)
         super().__init__(action, manifest, statements)
 
 

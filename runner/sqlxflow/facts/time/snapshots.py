@@ -3,7 +3,8 @@
 import re
 
 from sqlxflow.facts.configs import identifies_rows, keys_of, partition_column
-from sqlxflow.facts.outline.flow import Flow, flow_of
+from sqlxflow.facts.outline.filters import tests_of
+from sqlxflow.facts.outline.flow import Flow, Write, flow_of
 from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.time.loads import Load, key_moves, loads_of
 from sqlxflow.facts.time.stamps import AUDIT_NAME
@@ -20,7 +21,7 @@ def snapshot(facts: Facts, name: str) -> str:
         return ""
     found = window(facts, name)
     is_cut = found.kind in ("watermark", "vars") or found.closed
-    return "" if is_cut else _dated_state(facts, name, found.has_start)
+    return _from_calendar(facts, name) if is_cut else _dated_state(facts, name, found.has_start)
 
 
 def run_dated(facts: Facts, name: str) -> frozenset[str]:
@@ -33,24 +34,81 @@ def run_dated(facts: Facts, name: str) -> frozenset[str]:
     )
 
 
-def keeps_history(facts: Facts, name: str) -> bool:
-    """Tell whether a rebuild would leave only today's rows of a table of states by date.
+def state_date(facts: Facts, name: str) -> str:
+    """The column in which each build gives all its rows the run's date, unless it is a stamp."""
+    loads = loads_of(facts, name).loads
+    # Rows from several statements, or from the table itself, may have other dates.
+    for load in loads if len(loads) == 1 and not returns_stored_rows(loads[0].write) else ():
+        for column, drivers in load.labels.items():
+            value = load.write.rows.get(column)
+            is_stamp = (value and value.as_is) or AUDIT_NAME.search(column)
+            is_one = value and all(each.op != "either" for each in value.walk())
+            if (
+                "clock" in drivers.follows
+                and is_one
+                and (not is_stamp or _SNAPSHOT_NAME.search(column))
+            ):
+                return column
+    return ""
 
-    That also holds for `SELECT CURRENT_DATE() AS day ... WHERE made <= CURRENT_DATE()`, which is
-    no snapshot, since a run as of a missed day can load it.
+
+@cached
+def history_column(facts: Facts, name: str) -> str:
+    """The date of a table of states by date, of which a rebuild would leave only one.
+
+    That takes in more than snapshots. A run as of a missed day can load `SELECT CURRENT_DATE() AS
+    day ... WHERE made <= CURRENT_DATE()`, and the date may be a var, or stand in several columns.
     """
     found = window(facts, name)
     starts = any(bound.side == "start" and bound.drivers.moves for bound in found.bounds)
-    up_to_today = found.kind == "clock" and found.closed and not starts
-    return bool(snapshot(facts, name) or (up_to_today and _dated_state(facts, name, False)))
+    if (column := snapshot(facts, name)) or starts or found.kind in ("watermark", "unknown"):
+        return column
+    return _dated_state(facts, name, False, by=("clock", "vars")) or _date_part(facts, name)
 
 
-def _dated_state(facts: Facts, name: str, has_start: bool) -> str:
+def _date_part(facts: Facts, name: str) -> str:
+    """As in `EXTRACT(MONTH FROM CURRENT_DATE()) AS month`. It is "?", being no date by itself."""
+    flow = flow_of(facts, name)
+    for load in loads_of(facts, name).loads:
+        for column, value in load.write.rows.columns if load.write.verb == "QUERY" else ():
+            is_part = value.plain.op == "EXTRACT" and value.readings and not value.row
+            if is_part and _is_kept(facts, flow, load, column) and not _is_emptied(flow, load):
+                return "?"
+    return ""
+
+
+def _from_calendar(facts: Facts, name: str) -> str:
+    """`JOIN calendar ON day = CURRENT_DATE()` dates rows that have nothing to do with that day."""
+    found, flow = window(facts, name), flow_of(facts, name)
+    rows = flow.output
+    if found.kind != "clock" or not found.has_start or not (day := rows.get(found.column)):
+        return ""
+    calendar, others = day.row_sources, [value for _, value in rows.columns if value is not day]
+    if len(calendar) != 1 or not rows.sources - calendar or rows.groupings:
+        return ""
+    starred = frozenset(source for source, _ in rows.rest)
+    is_only_day = not any(calendar & each for each in (starred, *(v.row_sources for v in others)))
+    tests = (test.term.row_sources for test in tests_of(rows))
+    is_joined = any(each & calendar and each - calendar for each in tests)
+    load = next(each for each in loads_of(facts, name).loads if each.write.verb == "QUERY")
+    is_kept = _is_kept(facts, flow, load, found.column) and not _is_emptied(flow, load)
+    return found.column if is_only_day and is_kept and not is_joined else ""
+
+
+def returns_stored_rows(write: Write) -> bool:
+    """Tell whether some of its rows are the table's own, which an outer join does not make them."""
+    beside = {s for test in tests_of(write.rows) if test.beside for s in test.term.sources}
+    given = {s for _, value in write.rows.columns for s in value.row_sources}
+    given.update(source for source, _ in write.rows.rest)
+    return any(source.table == write.table for source in given - beside)
+
+
+def _dated_state(facts: Facts, name: str, has_start: bool, by: tuple[str, ...] = ("clock",)) -> str:
     flow = flow_of(facts, name)
     for load in loads_of(facts, name).loads:
         if load.write.verb not in ("QUERY", "INSERT", "MERGE") or _is_emptied(flow, load):
             continue
-        today = [column for column, drivers in load.labels.items() if "clock" in drivers.follows]
+        today = [column for column, drivers in load.labels.items() if drivers.follows & {*by}]
         for column in sorted(today, key=lambda column: not identifies_rows(flow.action, column)):
             is_stamp = load.labels[column].real_time and not _SNAPSHOT_NAME.search(column)
             is_audit = (is_stamp or AUDIT_NAME.search(column)) and column not in keys_of(
@@ -58,6 +116,7 @@ def _dated_state(facts: Facts, name: str, has_start: bool) -> str:
             )
             # New events with the time or the day of their load.
             events = _takes_only_new_rows(flow, load, column) or has_start
+            events = events or _replaces_its_rows(flow, load, column)
             if _is_kept(facts, flow, load, column) and not (is_audit and events):
                 return column or "?"
     return ""
@@ -91,3 +150,10 @@ def _takes_only_new_rows(flow: Flow, load: Load, column: str) -> bool:
     columns = (each for each in tested if each.op == "column")
     own = {each.text for each in columns if load.write.table in {s.table for s in each.sources}}
     return bool(own) and column not in own and own != {"*"}
+
+
+def _replaces_its_rows(flow: Flow, load: Load, column: str) -> bool:
+    """As with `DELETE ... WHERE id IN (...)`, which spares no row for its earlier date."""
+    deletes = (w for w in flow.writes if w.verb == "DELETE" and w.table == load.write.table)
+    tested = {c.text for w in deletes if w.touched for test in w.touched.filters for c in test.row}
+    return bool(tested) and column not in tested

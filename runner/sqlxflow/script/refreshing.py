@@ -1,0 +1,41 @@
+"""A full refresh reads its own table as a first build would find it: with no rows.
+
+Otherwise a watermark that is not under `when(incremental(), ...)` would leave only the newest rows.
+"""
+
+from msgspec.structs import replace
+
+from sqlxflow.facts.outline.filters import tests_of
+from sqlxflow.facts.outline.flow import flow_of
+from sqlxflow.facts.own_rows import indirect_steps
+from sqlxflow.facts.project import facts_of
+from sqlxflow.facts.time.snapshots import returns_stored_rows
+from sqlxflow.facts.time.windows import window
+from sqlxflow.script.draft import Draft
+from sqlxflow.script.earlier_rows import on_earlier_rows
+
+
+def from_no_rows(draft: Draft) -> Draft:
+    action, facts = draft.action, facts_of(draft.manifest)
+    name, first = action.name, action.statements
+    flow = flow_of(facts, name, first_build=True)
+    queries = [write for write in flow.writes if write.verb == "QUERY"]
+    if not queries or returns_stored_rows(queries[0]):
+        return draft
+    bounds = window(facts, name, first_build=True).bounds
+    marks = [(b, mark) for b in bounds if (mark := b.drivers.watermark) and mark.table == name]
+    is_hidden = any(b.inherited or b.drivers.through or mark.from_metadata for b, mark in marks)
+    is_hidden |= bool(marks) and any(indirect_steps(facts, action.target, first.pre_operations))
+    if is_hidden or not all(mark.has_default for _, mark in marks):
+        raise draft.rejection(
+            f"A first build of {name} also starts from its own newest {marks[0][1].column}, so a "
+            "full refresh would leave only later rows. Read that watermark under "
+            "${when(incremental(), ...)} in its own file, or leave it out with --exclude."
+        )
+    # An outer join alone may be there to keep what only the table has, such as a first sighting.
+    tests = (test.term for test in tests_of(queries[0].rows) if not test.beside)
+    tested = ({s.table for s in part.sources} for term in tests for part in term.walk(filters=True))
+    if not marks and {flow.own_table} not in tested:
+        return draft
+    emptied = on_earlier_rows(facts, action, True, "FALSE", "The table as a first build finds it.")
+    return draft.redone(action, replace(emptied, post_operations=first.post_operations))
