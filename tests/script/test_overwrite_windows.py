@@ -7,6 +7,7 @@ import pytest
 from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.script.clock import at_moment
 from sqlxflow.unit_tests import run_unit_test
+from tests.conftest import SETTINGS
 
 MARK = "(SELECT MAX(seen) FROM d.t)"
 ALL, DAYS = "SELECT * FROM d.x {}", "DATE(seen)"
@@ -35,6 +36,8 @@ FILLED = (
     "SELECT day, IFNULL(n, 0) AS n FROM UNNEST(GENERATE_DATE_ARRAY('2026-03-01', '2026-03-03')) AS "
     "day LEFT JOIN (SELECT DATE(seen) AS day, COUNT(*) AS n FROM d.x {} GROUP BY 1) USING (day)"
 )
+MORE = "; INSERT d.x SELECT id, TIMESTAMP '2026-03-02 11:00:00' FROM UNNEST([5, 6, 7]) AS id"
+OVERWRITE = 'type: "incremental", incrementalStrategy: "INSERT_OVERWRITE", partitionBy: "day"'
 
 
 def load(bench, partition, query, window, before="", **settings):
@@ -229,9 +232,31 @@ def call(bench, partition, query, window, argument, in_project):
     return bench
 
 
-def test_a_table_function_of_the_project_is_read_like_a_subquery(bench):
-    call(bench, DAYS, ALL, "WHERE seen > since", MARK, in_project=True).run()
+@pytest.mark.parametrize("in_project", [True, False])
+def test_a_table_function_is_read_like_a_subquery(bench, in_project):
+    call(bench, DAYS, ALL, "WHERE seen > since", MARK, in_project).run()
     assert bench.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+def test_a_cut_partition_that_has_grown_is_seen_behind_anyones_function(bench):
+    function = (
+        f"CREATE TABLE FUNCTION d.f(since ANY TYPE) AS {DAILY.format('WHERE seen > since.t')}"
+    )
+    later = f"SELECT * FROM d.f(STRUCT({MARK} AS t))"
+    load(bench, "day", (DAILY.format(""), later), "").sql(function + MORE)
+    assert "only part of the partition" in bench.failure()
+
+
+@pytest.mark.parametrize(
+    ("since", "cuts"), [("CURRENT_TIMESTAMP() - AGE", True), ("'2026-03-01'", False)]
+)
+def test_the_window_of_anyones_view_counts(bench, since, cuts):
+    age = datetime.now(UTC) - datetime(2026, 3, 2, 9, 20, tzinfo=UTC)
+    since = since.replace("AGE", f"INTERVAL {age.total_seconds():.0f} SECOND")
+    load(bench, DAYS, ("SELECT * FROM d.x", "SELECT * FROM d.fresh"), "")
+    bench.sql(f"CREATE VIEW d.fresh AS SELECT * FROM d.x WHERE seen > {since}")
+    assert isinstance(bench.attempt()[1].cause, PartitionCut) == cuts
+    assert len(bench.rows()) == 4 - cuts
 
 
 @pytest.mark.parametrize("in_project", [True, False])
@@ -337,3 +362,176 @@ def test_an_arm_whose_old_rows_have_left_its_source_may_be_shorter(bench):
     two_arms(bench, f"{SINCE} - 3", SINCE).sql("DELETE d.y WHERE TRUE")
     bench.run()
     assert bench.rows("id") == [(1,), (2,), (3,), (4,)]
+
+
+RECENT = "changed >= '2026-03-02'"
+CHANGES = (
+    "CREATE TABLE d.c AS SELECT 4 AS id, DATE '2026-03-02' AS day, DATE '2026-03-02' AS changed"
+)
+
+
+@pytest.mark.parametrize(("partition", "query"), [(DAYS, "SELECT x.* FROM d.x {}"), ("day", DAILY)])
+@pytest.mark.parametrize(
+    ("window", "before"),
+    [
+        ("WHERE DATE(seen) >= '2026-03-03' OR id > 3", ""),
+        (f"WHERE id IN (SELECT id FROM d.c WHERE {RECENT})", ""),
+        (
+            "WHERE id IN (SELECT id FROM d.c WHERE changed >= since)",
+            "DECLARE since DATE DEFAULT '2026-03-02'",
+        ),
+        (f"WHERE EXISTS(SELECT 1 FROM d.c WHERE c.id = x.id AND c.{RECENT})", ""),
+        (f"JOIN (SELECT id, changed FROM d.c) AS c ON c.id = x.id AND c.{RECENT}", ""),
+        (f"JOIN (SELECT DISTINCT id FROM d.c WHERE {RECENT}) USING (id)", ""),
+        (f"WHERE DATE(seen) >= '2026-03-01' AND id IN (SELECT id FROM d.c WHERE {RECENT})", ""),
+    ],
+)
+def test_a_window_by_other_columns_or_tables_loses_no_row(bench, partition, query, window, before):
+    bench.sql(CHANGES)
+    load(bench, partition, query, window, before)
+    assert "only part of the partition" in bench.failure()
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        f"JOIN (SELECT day, changed FROM d.c) AS c ON c.day = DATE(x.seen) AND c.{RECENT}",
+        f"WHERE EXISTS(SELECT 1 FROM d.c WHERE c.day = DATE(x.seen) AND c.{RECENT})",
+        f"WHERE DATE(seen) IN (SELECT day FROM d.c WHERE {RECENT})",
+        "WHERE DATE(seen) >= '2026-03-02' OR id > 3",
+    ],
+)
+def test_a_list_of_changed_days_takes_whole_partitions(bench, window):
+    bench.sql(CHANGES)
+    load(bench, DAYS, "SELECT x.* FROM d.x {}", window).sql("DELETE d.x WHERE id IN (2, 3)")
+    bench.run()
+    assert bench.rows("id") == [(1,), (4,)]
+
+
+@pytest.mark.parametrize("spills", [True, False])
+def test_a_shard_may_have_rows_of_the_next_day(bench, spills):
+    bench.sql(
+        f"CREATE TABLE d.s_20260301 AS SELECT 0 AS id, TIMESTAMP '2026-03-0{1 + spills}' AS seen;"
+        "CREATE TABLE d.s_20260302 AS SELECT 1 AS id, TIMESTAMP '2026-03-02 09:00:00' AS seen"
+    )
+    load(bench, DAYS, "SELECT * FROM ${{'`d.s_*`'}} {}", "WHERE _TABLE_SUFFIX >= '20260302'")
+    bench.sql("UPDATE d.s_20260302 SET id = 2, seen = '2026-03-02 10:00:00' WHERE TRUE")
+    bench.sql("INSERT d.s_20260302 VALUES (3, '2026-03-02 11:00:00')")
+    assert isinstance(bench.attempt()[1].cause, PartitionCut) == spills
+    assert bench.rows("id") == ([(0,), (1,)] if spills else [(0,), (2,), (3,)])
+
+
+def test_one_days_shard_does_not_replace_a_month(bench):
+    config = OVERWRITE.replace('"day"', '"DATE_TRUNC(day, MONTH)"')
+    for day in (1, 2):
+        bench.sql(f"CREATE TABLE d.s_2026030{day} AS SELECT DATE '2026-03-0{day}' AS day")
+        bench.project.write({"workflow_settings.yaml": SETTINGS + f"vars: {{ day: 2026030{day} }}"})
+        bench.define(config, "SELECT * FROM d.s_${dataform.projectConfig.vars.day}").attempt()
+    assert min(bench.rows())[0].day == 1
+
+
+def test_an_arm_with_a_shorter_window_is_seen_beside_one_that_has_grown(bench):
+    two_arms(bench, f"{SINCE} - 3", SINCE).sql("INSERT d.x VALUES (5, '2026-03-01 01:00:00')")
+    assert "only part of the partition" in bench.failure()
+
+
+def test_a_start_for_each_key_is_seen_in_a_partition_that_has_grown(bench):
+    window = "JOIN d.marks AS m ON MOD(x.id, 2) = m.odd WHERE x.seen > m.since"
+    load(bench, "day", DAILY, window)
+    marks = f"SELECT odd, {MARK} - INTERVAL odd MINUTE AS since FROM UNNEST([0, 1]) AS odd"
+    bench.sql(f"CREATE TABLE d.marks AS {marks}{MORE}")
+    assert "only part of the partition" in bench.failure()
+
+
+def test_the_stored_rows_that_a_query_does_not_bring_back_are_guarded(bench):
+    window = f"WHERE seen > {MARK} UNION ALL SELECT * FROM d.t WHERE DATE(seen) = '2026-03-03'"
+    assert "only part of the partition" in load(bench, DAYS, ALL, window).failure()
+
+
+BY_ODD = DAILY.replace("AS day,", "AS day, MOD(id, 2) AS odd,") + ", odd"
+ADDING = (
+    "SELECT day, odd, IFNULL(a.n, 0) + IFNULL(t.n, 0) AS n, IFNULL(a.seen, t.seen) AS seen "
+    f"FROM ({BY_ODD}) AS a KIND JOIN d.t USING (day, odd)"
+)
+
+
+@pytest.mark.parametrize(("kind", "more"), [("LEFT", ""), ("LEFT", MORE), ("FULL", "")])
+def test_a_query_that_adds_to_stored_totals_must_return_each(bench, kind, more):
+    load(bench, "day", (BY_ODD.format(""), ADDING.replace("KIND", kind)), f"WHERE seen > {MARK}")
+    bench.sql(f"SELECT 1{more}")
+    loses = (kind, more) == ("LEFT", "")
+    assert isinstance(bench.attempt()[1].cause, PartitionCut) == loses
+    assert bench.rows("SUM(n)") == [(3 if loses else 7 if more else 4,)]
+
+
+def test_a_stored_value_beside_totals_does_not_excuse_their_window(bench):
+    later = ADDING.replace("KIND", "LEFT").replace("IFNULL(a.n, 0) + IFNULL(t.n, 0)", "a.n")
+    load(bench, "day", (BY_ODD.format(""), later), f"WHERE seen > {MARK}").sql(f"SELECT 1{MORE}")
+    assert "only part of the partition" in bench.failure()
+
+
+def until(bench, total, hour):
+    """Totals of the day's rows before an hour, which is a var."""
+    bench.project.write(
+        {"workflow_settings.yaml": SETTINGS + f"vars: {{ end: '2026-03-02 {hour:02}:00:00' }}"}
+    )
+    where = "WHERE seen < '${dataform.projectConfig.vars.end}'"
+    return bench.define(
+        OVERWRITE, f"SELECT DATE(seen) AS day, {total} AS n FROM d.x {where} GROUP BY 1"
+    )
+
+
+HOURS = (
+    "CREATE TABLE d.x AS SELECT n, TIMESTAMP '2026-03-02' + INTERVAL h HOUR AS seen "
+    "FROM UNNEST([9, -1, -2, -3]) AS n WITH OFFSET AS h"
+)
+
+
+@pytest.mark.parametrize(
+    ("total", "values"), [("AVG(n)", (4, 2)), ("SUM(n)", (8, 6)), ("MIN(n)", (-1, -2))]
+)
+def test_an_end_that_moves_back_is_seen_whatever_the_totals_are(bench, total, values):
+    bench.sql(HOURS)
+    for hour, value in zip((2, 3), values, strict=True):
+        until(bench, total, hour).run()
+        assert bench.rows("n") == [(value,)]
+        for _ in range(2):
+            assert "only part of the partition" in until(bench, total, hour - 1).failure()
+
+
+def test_a_correction_may_lower_the_newest_totals(bench):
+    bench.sql(HOURS)
+    until(bench, "COUNT(*)", 3).run()
+    bench.sql("DELETE d.x WHERE n = 9")
+    bench.run()
+    assert bench.rows("n") == [(2,)]
+
+
+def test_an_average_that_another_program_stored_is_not_cut_on_trust(bench):
+    bench.sql(
+        f"{HOURS}; CREATE TABLE d.t PARTITION BY day AS SELECT DATE '2026-03-02' AS day, 2.0 AS n"
+    )
+    assert "only part of the partition" in until(bench, "AVG(n)", 2).failure()
+    until(bench, "AVG(n)", 4).run()
+    assert bench.rows("n") == [(0.75,)]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize(
+    "window",
+    [
+        "JOIN d.runs AS r ON r.job = 't' WHERE x.seen >= r.since",
+        ", d.runs AS r WHERE r.job = 't' AND x.seen >= r.since",
+        ", d.runs WHERE job = 't' AND x.seen >= runs.since",
+    ],
+)
+def test_a_start_from_one_of_several_rows_is_seen_in_a_partition_that_has_grown(
+    bench, window, whole
+):
+    since = "TIMESTAMP '2026-03-02'" if whole else MARK
+    rows = (
+        f"SELECT 't' AS job, {since} AS since UNION ALL SELECT 'u', TIMESTAMP '2026-03-01 01:00:00'"
+    )
+    load(bench, "day", DAILY, window).sql(f"CREATE TABLE d.runs AS {rows}{MORE}")
+    assert isinstance(bench.attempt()[1].cause, PartitionCut) != whole
+    assert bench.rows("n") == [(1,), (6 if whole else 2,)]

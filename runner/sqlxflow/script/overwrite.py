@@ -11,9 +11,10 @@ from sqlxflow.causes.loads import (
 )
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.tokens import configured, quoted
-from sqlxflow.metadata import Partitioning
-from sqlxflow.script.columns import named
-from sqlxflow.script.draft import STAGED
+from sqlxflow.metadata import Partitioning, Table
+from sqlxflow.ports import Warehouse
+from sqlxflow.script.columns import Columns, named
+from sqlxflow.script.draft import STAGED, Draft
 from sqlxflow.script.filters import Condition
 from sqlxflow.script.keys import UniqueKey
 from sqlxflow.script.layout import Piece, at_line, joined
@@ -29,6 +30,17 @@ _HIGHEST = "(SELECT MAX(p) FROM UNNEST(sqlxflow_partitions) AS p)"
 
 class Overwrite(FilteredLoad):
     purpose = "Delete the rows of those partitions, and insert the query's."
+
+    def __init__(
+        self,
+        draft: Draft,
+        table: Table,
+        columns: Columns,
+        given: Columns | None,
+        warehouse: Warehouse,
+    ) -> None:
+        super().__init__(draft, table, columns, given)
+        self._warehouse = warehouse
 
     def needs_staging(self) -> bool:
         return True
@@ -95,7 +107,9 @@ class Overwrite(FilteredLoad):
         from sqlxflow.script.windows import Windows
 
         by = read_partitioning(self.action.partition_by)
-        return Windows(self, by) if by and by.column and self.draft.settings.check_merges else None
+        if not (by and by.column and self.draft.settings.check_merges):
+            return None
+        return Windows(self, by, self._warehouse)
 
     def _check_keys(self, partition: Condition, replaced: str, within: list[str]) -> None:
         """No row that stays may share a key with one of the query's, or with another that stays."""

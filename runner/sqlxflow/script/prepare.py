@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from sqlxflow.causes import Cause
-from sqlxflow.causes.loads import AssertionFailed
+from sqlxflow.causes.loads import AssertionFailed, PartitionCut
 from sqlxflow.causes.protection import AuthorizedView, LeftAside, MetadataNotSet
 from sqlxflow.compiler.manifest import Action, Check, Manifest, Sql
 from sqlxflow.days import Days
@@ -14,6 +14,7 @@ from sqlxflow.metadata import Table
 from sqlxflow.ports import JobOutcome, PermanentError, Warehouse
 from sqlxflow.script import (
     create,
+    ends,
     history,
     inputs,
     outcomes,
@@ -108,8 +109,9 @@ def finalize(
         swap.settle(script.swap, action.target, warehouse)
     if action.kind == "view" and not outcome.cause and _OF_AUTHORIZED.search(outcome.error):
         outcome = _failed(outcome, AuthorizedView(outcome.error))
-    # A script that failed late may still have replaced the table.
-    if script.patch_after and (not outcome.error or outcome.committed_lines != ()):
+    # A script that failed late may still have replaced the table. A cut stops it before that.
+    may_have_loaded = outcome.committed_lines != () and not isinstance(outcome.cause, PartitionCut)
+    if script.patch_after and (not outcome.error or may_have_loaded):
         try:
             warehouse.patch(action.target, script.patch_after)
         except PermanentError as rejection:
@@ -154,6 +156,7 @@ def _draft(
         if kept:
             history.spare(later, old, kept)
         history.mark(later, old)
+        ends.record(later, old, None if days else ends.of_load(later))
         rebuild.check_load(later, old, warehouse)
         update_table(later, old, warehouse)
         return later
@@ -171,6 +174,8 @@ def _draft(
         draft = from_no_rows(draft)
     history.check_type(draft, old or aside, named, is_aside=bool(aside))
     history.mark(draft, old or aside)
+    if action.kind == "incremental":
+        ends.record(draft, old, ends.of_load(draft, first_build=True))
     if action.kind == "operations":
         return outputs.operate(draft, old, warehouse, label)
     refreshed = full_refresh and action.materialized

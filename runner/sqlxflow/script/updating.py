@@ -19,8 +19,6 @@ from sqlxflow.script.query_columns import free_columns, query_columns
 from sqlxflow.script.renaming import Renaming
 from sqlxflow.script.replacing import Recomputing, Replace
 
-_LOADS: dict[str, type[Load]] = {"append": Load, "merge": Merge, "overwrite": Overwrite}
-
 
 def update_table(draft: Draft, table: Table, warehouse: Warehouse) -> None:
     # Such operations run only with the script, so the columns seen before it may be out of date.
@@ -81,8 +79,10 @@ def _write(
     load: Load
     if isinstance(draft, Recomputing):
         load = Replace(draft, table, change.columns, given)
+    elif draft.effect == "overwrite":
+        load = Overwrite(draft, table, change.columns, given, warehouse)
     else:
-        load = _LOADS[draft.effect](draft, table, change.columns, given)
+        load = (Merge if draft.effect == "merge" else Load)(draft, table, change.columns, given)
     # A query that fails must leave the schema as it was, and one that reads its own table
     # must see the schema that it was checked against.
     staged = bool(change) or load.needs_staging()

@@ -6,6 +6,7 @@ stops the load.
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from datetime import timedelta
 from textwrap import shorten
 from typing import NamedTuple
 
@@ -15,16 +16,20 @@ from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.outline.terms import EPOCHS
 from sqlxflow.facts.overwrites.cuts import Edge, Window, cuts_of
 from sqlxflow.facts.overwrites.doubts import Doubt, LeftOut, Totals
+from sqlxflow.facts.overwrites.stored_rows import Keys
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.dates import is_multiple
 from sqlxflow.facts.time.periods import Period
 from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Partitioning
+from sqlxflow.ports import Warehouse
+from sqlxflow.script import ends
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
 from sqlxflow.script.layout import indented, joined
 from sqlxflow.script.load import FilteredLoad
+from sqlxflow.script.stored_code import with_views
 
 ORIGIN = "the query's window"
 SMALLER = "sqlxflow_smaller"
@@ -49,7 +54,9 @@ class Loss(NamedTuple):
 
 
 class Windows:
-    def __init__(self, load: FilteredLoad, partitioning: Partitioning) -> None:
+    def __init__(
+        self, load: FilteredLoad, partitioning: Partitioning, warehouse: Warehouse
+    ) -> None:
         self._load, self._by, draft = load, partitioning, load.draft
         self._types = {each.name.lower(): each.type for each in load.columns}
         self._now = moment_of(draft.manifest)
@@ -58,12 +65,19 @@ class Windows:
         # What the rows to delete must meet.
         self.inside: list[str] = []
         self._losses: list[Loss] = []
-        facts, name = facts_of(draft.manifest), draft.action.name
-        for cut in cuts_of(facts, name, self._types, partitioning, self._now):
+        name = draft.action.name
+        facts = with_views(facts_of(draft.manifest), name, warehouse)
+        cuts = cuts_of(facts, name, self._types, partitioning, self._now)
+        self._unreturned = [
+            f"({self._sql(each)}) IS NOT TRUE" for each in [cuts.brought_back] if each
+        ]
+        for cut in cuts.found:
             if isinstance(cut, Edge):
                 self._losses += self._at_edge(cut)
             elif isinstance(cut, Doubt):
                 self._losses.append(self._doubted(cut, []))
+            elif isinstance(cut, Keys):
+                self._losses.append(Loss(cut.text, [self._not_returned(cut.columns)]))
             elif cut.separates:
                 self.inside.append(f"({self._sql(cut.pieces)})")
             else:
@@ -75,7 +89,7 @@ class Windows:
         for number, loss in enumerate(self._losses, 1):
             name = "partition is cut" + f" by bound {number}" * (len(self._losses) > 1)
             message = draft.guard(name, PartitionCut(window=shorten(loss.window, 200)), shown)
-            rows = [*loss.rows, *loss.left_out]
+            rows = [*loss.rows, *self._unreturned, *loss.left_out]
             with ExitStack() as blocks:
                 if loss.totals is not None:
                     smaller = joined(self._smaller(loss.rows, loss.totals, deleted), line)
@@ -120,8 +134,15 @@ class Windows:
         if not window.is_unsure:
             return [outside]
         name = quoted(next(each.sql for each in window.pieces if each.kind == "column"))
-        ends = (self._once(f"(SELECT {end}({name}) FROM {STAGED})") for end in ("MIN", "MAX"))
-        return [outside, f"{self._load.target}.{name} NOT BETWEEN {' AND '.join(ends)}"]
+        sides = (self._once(f"(SELECT {end}({name}) FROM {STAGED})") for end in ("MIN", "MAX"))
+        return [outside, f"{self._load.target}.{name} NOT BETWEEN {' AND '.join(sides)}"]
+
+    def _not_returned(self, columns: list[str]) -> str:
+        def key(alias: str) -> str:
+            return f"TO_JSON_STRING(STRUCT({', '.join(quoted(alias, name) for name in columns)}))"
+
+        source = self._load.source
+        return f"{key(self._load.target)} NOT IN (SELECT {key(source)} FROM {STAGED} AS {source})"
 
     def _left_out(self, source: LeftOut) -> str:
         alias = self._load.source
@@ -141,6 +162,8 @@ class Windows:
             moment = f"TIMESTAMP(DATETIME({moment}), {literal(compared.zone)})"
         moment, is_end = self._once(moment), operator.startswith("<")
         start = self._once(self._partition_at(moment, edge.stored))
+        if edge.is_unsure:
+            yield Loss(edge.text, [f"{moment} IS NULL"])
         if edge.beyond:
             sign = {"<": ">=", "<=": ">"}.get(operator, "<")
             yield self._doubted(edge.beyond, [f"{stored} {sign} {start}"])
@@ -164,10 +187,7 @@ class Windows:
             # The column may be a date, which a bound at midnight takes in whole.
             cut.append(is_same("1 DAY" if of_days else "1 SECOND"))
         if edge.moved_back:
-            # By the clock, an end goes back only in a run for a moment that is past.
-            now = f"TIMESTAMP '{self._now:%Y-%m-%d %H:%M:%S}+00'" if self._now else ""
-            is_past = f"{now} < TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 1 HOUR)"
-            yield self._doubted(edge.moved_back, [*cut, *[is_past] * edge.by_clock])
+            yield self._moved_back(edge, edge.moved_back, [*cut], start)
         # Up to now is all that the newest partition has, and the oldest may always have begun late.
         if is_end or edge.fixed:
             end, sign = ("MAX", ">") if is_end else ("MIN", "<")
@@ -177,6 +197,21 @@ class Windows:
                 f"{self._once(f'(SELECT {end}({stored}) FROM {rows}{where})')} {sign} {start}"
             )
         yield Loss(edge.text, cut)
+
+    def _moved_back(self, edge: Edge, doubt: Doubt, cut: list[str], start: str) -> Loss:
+        """An end inside a stored partition loses rows only if an earlier load had a later one."""
+        last, end = ends.recorded(self._load.table), ends.of_load(self._load.draft)
+        is_behind = bool(last and end and end < last)
+        if last and end and not is_behind:
+            # The last load tells only of the partition in which it ended.
+            just_before = f"TIMESTAMP '{last - timedelta(microseconds=1)}'"
+            cut.append(f"{self._partition_at(just_before, edge.stored)} != {start}")
+        if edge.by_clock and self._now and not is_behind:
+            # By the clock, an end goes back only in a run for a moment that is past.
+            now = f"TIMESTAMP '{self._now:%Y-%m-%d %H:%M:%S}+00'"
+            cut.append(f"{now} < TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 1 HOUR)")
+        is_sure = doubt.is_blind or (is_behind and not doubt.is_counted)
+        return self._doubted(doubt._replace(totals=None) if is_sure else doubt, cut)
 
     def _moment(self, edge: Edge) -> str:
         """The bound as a TIMESTAMP. Its own type is not known, and a text can be made of any."""

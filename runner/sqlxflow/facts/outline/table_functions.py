@@ -11,18 +11,21 @@ from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import branch_of, steps_of
 
 
-def opened_flow(facts: Facts, name: str) -> Flow:
-    return facts.kept(_Opened, name)
+def opened_flow(facts: Facts, name: str) -> "Opened":
+    return facts.kept(Opened, name)
 
 
-class _Opened(Flow):
+class Opened(Flow):
     """Each body that it reads is added to its texts, so it is not for editing the action's SQL."""
 
     def __init__(self, facts: Facts, name: str) -> None:
         self._facts = facts
+        # The arms of its UNIONs that only take rows back from its own table.
+        self.stored_arms: list[Relation] = []
         super().__init__(facts, facts.manifest.actions[name], first_build=False)
 
     def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
+        self.stored_arms += (a for a in arms if {s.table for s in a.sources} == {self.own_table})
         rows = super().union(arms, by_name)
         return _as_table(rows) if len(arms) > 1 and len(rows.columns) > 1 else rows
 

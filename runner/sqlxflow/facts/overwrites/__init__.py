@@ -2,5 +2,6 @@
 
 conditions    each condition on the rows, also in views and tables upstream, and whether it moves
 cuts          those that may let only part of a partition through
+stored_rows   what the query does with the rows that its table has
 doubts        what a script can look for in the rows, where the text does not tell
 """

@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sqlxflow.facts.outline.filters import Test, arms_of, links_of, tests_of, through_links
-from sqlxflow.facts.outline.table_functions import opened_flow
+from sqlxflow.facts.outline.table_functions import Opened, opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Source, Term
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter
+from sqlxflow.facts.time.periods import periods
 from sqlxflow.facts.time.rendering import Writer
 from sqlxflow.facts.time.values import Values, rebuilder
 from sqlxflow.facts.tokens import text_of, tokenize
@@ -48,6 +49,8 @@ class Condition:
     # The values of the partition column, and the table that is overwritten.
     partitions: list[Term]
     table: str
+    # The values that its query's joins make equal.
+    links: tuple[tuple[Term, Term], ...] = ()
 
     @property
     def term(self) -> Term:
@@ -96,14 +99,48 @@ class Condition:
 
     @property
     def returns_stored_rows(self) -> bool:
-        columns = (column for value in self.partitions for column in value.row)
+        flow, rows = self.query.values.flow, self.query.rows
+        if isinstance(flow, Opened) and any(
+            arm.sources <= rows.sources for arm in flow.stored_arms
+        ):
+            return True
+        # As one side of a FULL JOIN.
+        if self.test.arms and any(source.table == self.table for source in self.term.sources):
+            return not self.beside
+        # The partition's values that only a join makes equal to the query's do not count.
+        given = (arm for _, value in self.query.stored for arm in arms_of(value))
+        columns = (column for value in given if value in self.partitions for column in value.row)
         return any({s.table for s in column.sources} == {self.table} for column in columns)
 
     @property
-    def uses_stored_rows(self) -> bool:
-        """Tell whether its query takes values from the rows of the table that is overwritten."""
-        return any(
-            s.table == self.table for _, value in self.query.stored for s in value.row_sources
+    def is_only_for_loads(self) -> bool:
+        """Tell whether a first build does without it, so that it is no rule of the table's."""
+        action = self.query.values.flow.action
+        first, later = (" ".join(texts_of(action, each)) for each in (True, False))
+        if self.query.upstream or first == later:
+            return False
+        # A first build gives the same variable another value.
+        by_variable = any(each.op == "alias" for each in self.term.walk(filters=True))
+        is_set_otherwise = len({branch.pre_operations for branch in action.branches}) > 1
+        return (by_variable and is_set_otherwise) or self.text not in text_of(tokenize(first))
+
+    @property
+    def starts_each_key(self) -> bool:
+        """As `seen > marks.since` does, in a load that joins a mark to each of its rows."""
+        if self.term.op[0] not in "<>" or self.beside or not self.is_only_for_loads:
+            return False
+        later, earlier = self.term.args[:: 1 if self.term.op[0] == ">" else -1]
+        marks = earlier.row_sources
+        is_joined = any(row.row_sources <= marks for row, _ in self.links)
+        is_dating = any(_is_in(column, each) for column in later.row for each in self.partitions)
+        return is_joined and is_dating and marks.isdisjoint(later.row_sources)
+
+    @property
+    def picks_whole_days(self) -> bool:
+        """Tell whether its table is joined to the rows by their partition, and by nothing else."""
+        joins = [row for row, other in self.links if other.row_sources <= self.sources]
+        return bool(joins) and all(
+            any(map(row.is_same, self.partitions)) or periods(row)[0].unit for row in joins
         )
 
     def is_of_loaded_rows(self, sources: frozenset[Source]) -> bool:
@@ -185,7 +222,7 @@ def _in_query(query: Query, partition: str, table: str) -> Iterator[Condition]:
         # The other side of an outer join has to do with a partition only if it is joined on it.
         known = [each for each in stored if not (test.beside and each[0] == partition)] + linked
         partitions = [value for name, value in known if name == partition]
-        found = Condition(query, test, known, partitions, table)
+        found = Condition(query, test, known, partitions, table, tuple(links))
         if found.columns and not (found.partition or test.beside):
             # `JOIN calendar ON DATE(seen) = day` puts the calendar's ends on `DATE(seen)`.
             moved = (test._replace(term=each) for each in through_links(test.term, links))

@@ -11,10 +11,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.flow import UNREADABLE
-from sqlxflow.facts.outline.table_functions import opened_flow
+from sqlxflow.facts.outline.table_functions import Opened, opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term, conjuncts
 from sqlxflow.facts.overwrites.conditions import Condition, conditions_of
-from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, left_out, totals
+from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, doubt, left_out
+from sqlxflow.facts.overwrites.stored_rows import Keys, added_to, brought_back, is_lookup
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.time.bounds import Bound
 from sqlxflow.facts.time.dates import is_multiple
@@ -56,37 +57,49 @@ class Edge(NamedTuple):
     by_clock: bool = False
     # Where it cuts only one side of a join, the query also has rows for partitions beyond it.
     beyond: Doubt | None = None
+    # It comes from a joined table of parameters, and is NULL if that gives several.
+    is_unsure: bool = False
 
 
-Cut = Window | Edge | Doubt
+Cut = Window | Edge | Doubt | Keys
+
+
+class Cuts(NamedTuple):
+    found: list[Cut]
+    # The condition of the stored rows that the query itself returns, and that no cut loses.
+    brought_back: list[Piece]
 
 
 def cuts_of(
     facts: Facts, name: str, types: Mapping[str, str], by: Partitioning, moment: datetime | None
-) -> list[Cut]:
+) -> Cuts:
     """`types` has the table's columns in lower case, and `moment` is the run's."""
     with suppress(*UNREADABLE):
-        if opened_flow(facts, name).understood:
-            return _cuts(conditions_of(facts, name, list(types), by.column), types, by, moment)
-    return [Doubt("in SQL that could not be followed", [])]
+        if (flow := opened_flow(facts, name)).understood:
+            conditions = conditions_of(facts, name, list(types), by.column)
+            finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
+            return _cuts(flow, conditions, finder, moment)
+    return Cuts([Doubt("in SQL that could not be followed", [])], [])
 
 
 def _cuts(
-    conditions: list[Condition], types: Mapping[str, str], by: Partitioning, moment: datetime | None
-) -> list[Cut]:
-    reading = [each for each in conditions if each.term.op == "rows"]
-    # A query that returns stored rows brings back those that it wants to keep.
-    if any(each.returns_stored_rows for each in reading):
-        return []
+    flow: Opened, conditions: list[Condition], finder: "_Finder", moment: datetime | None
+) -> Cuts:
+    reading, kept = [each for each in conditions if each.term.op == "rows"], []
+    returning = next((each for each in reading if each.returns_stored_rows), None)
+    if returning and not (kept := brought_back(flow, returning, moment)):
+        return Cuts([], [])
     if new_rows := next(filter(_takes_only_new_rows, conditions), None):
-        return [Window(new_rows.text, [])]
-    finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
+        return Cuts([Window(new_rows.text, [])], kept)
     found = [cut for each in conditions for cut in finder.cuts(each)]
     found += finder.uneven_arms(conditions)
-    # One that only takes values from them may be adding the window's totals to theirs.
-    if any(each.uses_stored_rows for each in reading):
-        return [cut for cut in found if isinstance(cut, Window) and cut.separates]
-    return found
+    if kept:
+        return Cuts(
+            [c._replace(separates=False) if isinstance(c, Window) else c for c in found], kept
+        )
+    if found and reading and (keys := added_to(reading[0])):
+        return Cuts([keys] if keys.columns else [], [])
+    return Cuts(found, [])
 
 
 def _takes_only_new_rows(condition: Condition) -> bool:
@@ -117,10 +130,12 @@ class _Finder:
             given = condition.query.values.flow.opaque
             is_unseen = "." not in condition.text and any(map(condition.moves, given))
             if is_unseen or (condition.bounds and not is_multiple("DAY", self._by.unit)):
-                yield Doubt(condition.text, totals(condition, self._types))
+                yield doubt(condition, self._types)
         elif term.op == "routine":
             yield from self._of_function(condition)
-        elif not origin or (origin == "table" and _is_lookup(term)):
+        elif condition.starts_each_key and not condition.picks_whole_days:
+            yield Window(condition.text, [])
+        elif not origin or (origin == "table" and is_lookup(term)):
             return
         elif (picks := condition.test.picks) and not _is_cut_by_key(picks, term):
             # A list of changed days picks whole days, and one of changed ids does not.
@@ -128,10 +143,12 @@ class _Finder:
             is_dated = any(map(key.is_same, condition.partitions)) or periods(key)[0].unit
             if origin == "watermark" and not (is_dated or condition.beside):
                 yield Window(condition.text, [])
+            elif not (is_dated or condition.beside):
+                yield from self._of_loads_alone(condition)
         elif partition := condition.partition:
             yield from self._on_partition(condition, partition)
         elif condition.columns and not condition.beside:
-            yield from self._on_other_column(condition)
+            yield from list(self._on_other_column(condition)) or self._of_loads_alone(condition)
 
     def uneven_arms(self, conditions: list[Condition]) -> Iterator[Doubt]:
         """One arm of a UNION may take whole days, but fewer than another has the load replace."""
@@ -146,14 +163,20 @@ class _Finder:
             writer = each.writer(self._moment, lambda term: "day" * (term.op == "column"))
             for _, arm in each.test.arms:
                 windows[arm].add(tuple(writer.write(each.term)))
+        has_no_ends = all(_has_no_end(each.term) for each in bounded)
         for each in bounded:
             pairs = ((arm, other) for union, arm in each.test.arms for other in union.args)
             if any(windows[arm] != windows[other] for arm, other in pairs):
-                yield self._doubt(each, each.term)
+                # Arms that take over from each other leave rows out on purpose, and have ends.
+                yield self._doubt(each, each.term, has_no_ends and each.is_only_for_loads)
 
     def _on_partition(self, condition: Condition, partition: Term) -> Iterator[Cut]:
         is_whole = self._is_whole(condition, partition)
         if is_whole and (not condition.beside or condition.origin == "fixed"):
+            # A shard may hold rows of the day before or after, and late ones of any day.
+            by_rows = all(column.text != "_table_suffix" for column in partition.row)
+            if condition.by_shard and condition.origin != "fixed" and partition.row and by_rows:
+                yield self._doubt(condition, condition.term)
             return
         if not condition.beside and (window := self._window(condition)):
             yield window
@@ -162,14 +185,9 @@ class _Finder:
             if edge := self._edge(condition, partition, bound):
                 yield edge
             elif not is_whole and condition.origin_of(bound.limits[0].value) != "fixed":
-                # A start that leaves out rows of a stored partition cuts it for sure.
-                doubt = self._doubt(condition, _one_side(condition, bound))
-                is_sure = doubt.left_out and bound.side == "start"
-                yield doubt._replace(totals=None) if is_sure else doubt
+                yield self._doubt(condition, _one_side(condition, bound), bound.side == "start")
         if not (condition.bounds or is_whole or condition.origin == "fixed"):
-            doubt = self._doubt(condition, condition.term)
-            is_sure = doubt.left_out and _has_no_end(condition.term)
-            yield doubt._replace(totals=None) if is_sure else doubt
+            yield self._doubt(condition, condition.term, _has_no_end(condition.term))
 
     def _is_whole(self, condition: Condition, partition: Term) -> bool:
         """Tell whether a condition sees its column only as rounded to whole partitions."""
@@ -238,7 +256,8 @@ class _Finder:
         [limit] = bound.limits
         stored, test = self._stored_period(condition, partition), _one_side(condition, bound)
         seen = list(self._compared_periods(condition, test, partition))
-        value = condition.writer(self._moment).write(limit.value)
+        writer = condition.writer(self._moment)
+        value = writer.write(limit.value)
         if not (value and len(seen) == 1 and self._is_plain(stored)):
             return None
         same_column = condition.by_shard or seen[0].dating.same_base(stored.dating)
@@ -251,10 +270,9 @@ class _Finder:
         may_go_back = is_end and not fixed and (not by_clock or bool(self._moment))
         moved_back = self._doubt(condition, test) if may_go_back else None
         spreads = condition.beside and not fixed
-        beyond = Doubt(condition.text, totals(condition, self._types)) if spreads else None
-        return Edge(
-            condition.text, operator, value, seen[0], stored, fixed, moved_back, by_clock, beyond
-        )
+        beyond = doubt(condition, self._types) if spreads else None
+        edge = Edge(condition.text, operator, value, seen[0], stored, fixed, moved_back, by_clock)
+        return edge._replace(beyond=beyond, is_unsure=writer.has_parameter and not is_end)
 
     def _is_plain(self, stored: Period) -> bool:
         """Tell whether the partition of any moment can be worked out."""
@@ -274,15 +292,29 @@ class _Finder:
         window = None if query.upstream else self._window(condition)
         if window and self._is_window(condition, window):
             # A list of changed ids may be too long for a variable.
-            pieces = [] if _is_lookup(condition.term) else window.pieces
+            pieces = [] if is_lookup(condition.term) else window.pieces
             yield window._replace(pieces=pieces, separates=False)
         elif self._dated or window:
             return
-        elif origin == "watermark" and (_is_lookup(condition.term) or self._by_mark(condition)):
+        elif origin == "watermark" and (is_lookup(condition.term) or self._by_mark(condition)):
             yield Window(condition.text, [])
         elif any(map(_looks_back, condition.bounds)) and any(p.row for p in condition.partitions):
             # A partition that is named after the run, and not its rows, is the window's own.
             yield self._doubt(condition, condition.term)
+
+    def _of_loads_alone(self, condition: Condition) -> Iterator[Cut]:
+        """What a first build does without is a window, whichever column or table it goes by."""
+        is_either = condition.term.op == "OR" and condition.dates_rows
+        moves = condition.origin not in ("fixed", "table") and condition.is_only_for_loads
+        if not (is_either or moves) or not any(each.row for each in condition.partitions):
+            return
+        is_joined = not condition.is_of_loaded_rows(condition.sources)
+        if is_joined and condition.picks_whole_days:
+            return
+        if (is_joined or is_lookup(condition.term)) and not self._dated:
+            yield Window(condition.text, [])
+        else:
+            yield self._doubt(condition, condition.term, is_either and _has_no_end(condition.term))
 
     def _is_window(self, condition: Condition, window: Window) -> bool:
         """Tell a window on another column from a rule such as `expires_at > CURRENT_DATE()`."""
@@ -314,7 +346,7 @@ class _Finder:
         if any(mark and mark.column in numbers - {self._by.column} for mark in marks):
             yield Window(condition.text, [])
             return
-        yield Doubt(condition.text, totals(condition, self._types))
+        yield doubt(condition, self._types)
         # The present moment is an end, if anything.
         start = next((each for each in moving if each.plain.op not in CLOCKS), None)
         pieces = condition.writer(self._moment).write(start) if start and start.op != "AND" else []
@@ -322,10 +354,10 @@ class _Finder:
             if pieces and self._is_plain(stored):
                 yield Edge(condition.text, ">=", pieces, Period(Dating(call)), stored)
 
-    def _doubt(self, condition: Condition, test: Term) -> Doubt:
-        return Doubt(
-            condition.text, totals(condition, self._types), left_out(condition, test, self._moment)
-        )
+    def _doubt(self, condition: Condition, test: Term, is_start: bool = False) -> Doubt:
+        """A start that leaves out rows of a stored partition cuts it for sure."""
+        found = doubt(condition, self._types, left_out(condition, test, self._moment))
+        return found._replace(totals=None) if is_start and found.left_out else found
 
 
 def _is_cut_by_key(picks: Relation, test: Term) -> bool:
@@ -340,10 +372,6 @@ def _has_no_end(test: Term) -> bool:
         return all(map(_has_no_end, test.args))
     starts = test.op[0] in "<>" and not test.args[test.op[0] == ">"].row
     return starts or test.op in ("=", "IN")
-
-
-def _is_lookup(term: Term) -> bool:
-    return any(each.op in ("IN", "EXISTS") for each in term.walk())
 
 
 def _looks_back(bound: Bound) -> bool:

@@ -33,6 +33,13 @@ class Doubt(NamedTuple):
     # None if the rows that are left out are proof enough.
     totals: Totals | None
     left_out: LeftOut | None = None
+    # Every row of the source shows in the totals, so none can go unseen while no others come.
+    is_counted: bool = False
+
+    @property
+    def is_blind(self) -> bool:
+        """An average, or the latest row of each key, shows nothing of the rows that are gone."""
+        return not self.is_counted and all(how == "COUNT" for how, _ in self.totals or ())
 
 
 def left_out(condition: Condition, test: Term, moment: datetime | None) -> LeftOut | None:
@@ -49,22 +56,30 @@ def left_out(condition: Condition, test: Term, moment: datetime | None) -> LeftO
     return None
 
 
-def totals(condition: Condition, types: Mapping[str, str]) -> Totals:
-    """What cannot fall while rows are only added. A sum can, so a count is preferred."""
+def doubt(condition: Condition, types: Mapping[str, str], source: LeftOut | None = None) -> Doubt:
+    """Pick what cannot fall while rows are only added. A sum can, so a count is preferred."""
     found = {}
     for name, value in condition.stored:
         while value.args and (value.op in _WRAPPERS or _is_scaled(value)):
             value = value.args[0]
         kind = types[name]
         if value.op == "COUNT" and kind in _NUMBERS and not value.row:
-            return [("SUM", name)]
+            return Doubt(condition.text, [("SUM", name)], source, is_counted=True)
         if value.op in _SUMS and kind in _NUMBERS:
             found[name] = "SUM"
         elif value.op in ("MAX", "MIN") and kind in TIMES:
             found[name] = value.op
         elif value.op in AGGREGATES and kind in _NUMBERS:
             found[name] = "COUNT"
-    return [(total, name) for name, total in found.items()]
+    totals = [(total, name) for name, total in found.items()]
+    # Rows that are stored as they come, or made DISTINCT, count themselves.
+    values, groupings = [value for _, value in condition.stored], condition.test.groupings
+    is_counted = not totals and all(any(map(v.is_same, g.keys)) for g in groupings for v in values)
+    # New rows may make up for the lost ones in number, but they are of another time.
+    dating = (name for name, value in condition.stored if value in condition.partitions)
+    times = [name for name in {*dating} if is_counted and types[name] in TIMES]
+    totals += ((end, name) for name in times for end in ("MIN", "MAX"))
+    return Doubt(condition.text, totals, source, is_counted)
 
 
 def _is_scaled(term: Term) -> bool:

@@ -1,10 +1,11 @@
 """Writes a term again as SQL that stands outside its query."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from sqlxflow.facts.outline.terms import AGGREGATES, CLOCKS, Locus, Term
+from sqlxflow.facts.outline.filters import tests_of
+from sqlxflow.facts.outline.terms import AGGREGATES, CLOCKS, Locus, Source, Term
 from sqlxflow.facts.time.readings import pinned, readings
 from sqlxflow.facts.time.values import Values
 from sqlxflow.facts.tokens import quoted, tokenize
@@ -94,10 +95,26 @@ class Writer:
             rows = f"({self._alone(term, query)})"
         elif term.op == "column" and tables[0] in flow.named_at:
             name, rows = term.text, self._alone(term, flow.named_at[tables[0]])
+            if picking := " AND ".join(self._picking(tables[0])):
+                rows += f" AS r WHERE {picking}"
         else:
             return ""
         self.has_parameter, name = True, quoted(name)
         return f"(SELECT IF(COUNT(DISTINCT {name}) = 1, ANY_VALUE({name}), NULL) FROM {rows})"
+
+    def _picking(self, table: Source) -> Iterator[str]:
+        """The conditions, such as `job = 'daily'`, by which a query picks a row of parameters."""
+        for test in tests_of(self._flow.output):
+            column, *others = test.term.args or (test.term,)
+            if test.term.op != "=" or column.op != "column" or others[0].op != "literal":
+                continue
+            name, value = column.text, others[0].text
+            if column.sources == {table}:
+                yield f"{quoted('r', name)} = {value}"
+            elif table in column.sources and name.isidentifier():
+                # It may be another table's column, which must be no error.
+                stored = f"JSON_VALUE(TO_JSON(r), '$.{name}')"
+                yield f"IFNULL({stored} = CAST({value} AS STRING), TRUE)"
 
     def _operand(self, term: Term) -> list[Piece]:
         pieces = self._pieces(term)
