@@ -5,6 +5,8 @@ import pytest
 from sqlxflow.compiler.errors import ProjectError, near_miss
 
 TABLE = 'config { type: "table" } '
+LOAD = 'config { type: "incremental" } '
+MARKET = "dataform.projectConfig.vars.market"
 SETTINGS = "defaultProject: p\ndefaultDataset: d\nvars: { run_date: '2026-03-01', country: JP }\n"
 TAG = "projects/p/locations/us/taxonomies/1/policyTags/2"
 HELPER = """exports.of = (v) => typeof v === "undefined" || v === undefined ? `c = '${v}'` : "";"""
@@ -36,6 +38,15 @@ def build(build):
             "undefined",
         ),
         (TABLE + "SELECT 1 WHERE c = '${() => 1}'", "Call it"),
+        (TABLE + f"SELECT '${{String({MARKET}).slice(0, 2).toUpperCase()}}'", "a piece of"),
+        (TABLE + f"SELECT '${{Buffer.from('k' + {MARKET}).toString('hex')}}'", "a piece of"),
+        (TABLE + f"js {{ const s = 'k' + {MARKET} }} SELECT ${{s.charCodeAt(0)}}", "a piece of"),
+        (f"config {{ schema: ('d_' + {MARKET}).substring(0, 4) }} SELECT 1", "a piece of"),
+        (TABLE + f"SELECT 1 WHERE c IN ('${{['JP', {MARKET}].join(`','`)}}')", "vars.market"),
+        (LOAD + "SELECT 1 ${when(incremental, 'WHERE FALSE')}", "incremental()"),
+        (LOAD + "SELECT 1 ${when(!incremental, '', 'WHERE FALSE')}", "incremental()"),
+        (LOAD + "SELECT 1 ${ctx.incremental ? 'WHERE FALSE' : ''}", "incremental()"),
+        (TABLE + "SELECT '${dataform.projectConfig.vars.contry || 'NL'}' AS country", '"country"'),
         (TABLE + "SELECT '${(async () => 1)()}' AS m", "[object Promise]"),
         (
             'config { dependencies: [{ name: "sound", includeDependentAssertion: 1 }] } SELECT 1',
@@ -177,3 +188,24 @@ def test_a_description_that_bigquery_would_refuse_is_a_warning(build):
     assert not build({"t.sqlx": described('"\\u{1F600}".repeat(1024)')}).warnings
     [warning] = build({"t.sqlx": described('"a".repeat(1025)')}).warnings
     assert "1,025 characters (email), and BigQuery takes 1,024" in warning
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TABLE
+        + "SELECT '${'undefined'.slice(0, 3)}', '${Buffer.from('undefined').toString('hex')}'",
+        TABLE + f"SELECT '${{({MARKET} ?? 'all').slice(0, 2)}}'",
+        TABLE + f"SELECT 1 ${{['WHERE TRUE', {MARKET}].join(' ')}}",
+        TABLE + f"SELECT '${{['JP', {MARKET}].filter(Boolean).join()}}', '${{[1, [][0]].join()}}'",
+        LOAD + "js { const incremental = ctx.incremental() } SELECT ${incremental ? 1 : 2}",
+        LOAD + "SELECT ${ctx.incremental && ctx.incremental() ? 1 : 2}",
+    ],
+)
+def test_a_value_that_is_not_missing_may_be_cut_or_joined(build, text):
+    assert not build({"t.sqlx": text}).failed
+
+
+def test_the_flag_behind_incremental_can_be_read(build):
+    action = build({"t.sqlx": LOAD + "SELECT ${ctx.isIncremental}"})["t"]
+    assert [sql.strip() for sql in action.texts] == ["SELECT false", "SELECT true"]

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -120,7 +121,7 @@ def evaluate(
     limit = seconds or SECONDS + SECONDS_PER_FILE * len(files)
     found = _run(engine, sources, request, limit)
     problems = [draft.problems for draft in found.drafts] + [test.problems for test in found.tests]
-    doubts = {each.doubt for own in problems for each in own}
+    doubts = {each.doubt for own in (found.problems, *problems) for each in own}
     for kind in sorted({doubt.split()[0] for doubt in doubts if doubt}):
         engine.forget()
         again = _run(engine, sources, request | {"doubt": kind}, limit)
@@ -128,22 +129,30 @@ def evaluate(
             _settled(found.drafts, again.drafts, kind),
             _settled(found.tests, again.tests, kind),
         )
-        found = replace(found, drafts=drafts, tests=tests)
-    return found
+        of_files = list(_kept(found.problems, again.problems, kind))
+        found = replace(found, drafts=drafts, tests=tests, problems=of_files)
+    # A doubt from a config, or from a file's top level, came up before there was an action.
+    early, rest = ([p for p in found.problems if bool(p.doubt) == each] for each in (True, False))
+    return (
+        replace(found, drafts=with_errors(found.drafts, early), problems=rest) if early else found
+    )
 
 
 def _settled(first: list[D], second: list[D], kind: str) -> list[D]:
+    again = defaultdict[str, list[Problem]](list)
+    for draft in second:
+        again[draft.name] += draft.problems
+    return [replace(d, problems=tuple(_kept(d.problems, again[d.name], kind))) for d in first]
+
+
+def _kept(first: Iterable[Problem], second: Iterable[Problem], kind: str) -> Iterator[Problem]:
     """Keep each doubt of a kind only if it came up again, and in its later words."""
-    again = {(d.name, each.doubt, each.line): each for d in second for each in d.problems}
-
-    def kept(draft: D) -> Iterator[Problem]:
-        for problem in draft.problems:
-            if not problem.doubt.startswith(kind):
-                yield problem
-            elif found := again.get((draft.name, problem.doubt, problem.line)):
-                yield found
-
-    return [replace(draft, problems=tuple(kept(draft))) for draft in first]
+    again = {(each.doubt, each.file, each.line): each for each in second}
+    for problem in first:
+        if not problem.doubt.startswith(kind):
+            yield problem
+        elif found := again.get((problem.doubt, problem.file, problem.line)):
+            yield found
 
 
 def _run(engine: Engine, sources: Sources, request: dict[str, Any], seconds: float) -> Evaluation:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from sqlxflow.compiler.drafts import Draft, VarsSeen
-from sqlxflow.compiler.errors import Diagnostic, ProjectError, bare, near_miss
+from sqlxflow.compiler.errors import Diagnostic, ProjectError, near_miss
 from sqlxflow.compiler.problems import Problem
 from sqlxflow.compiler.settings import Settings
 from sqlxflow.compiler.settings_file import FILE
@@ -84,10 +84,7 @@ class VarNames:
         if not meant or (meant in self._read and not self._are_listed):
             return meant
         # A copy of the vars is read as any object is. A column of that name is no such read.
-        as_key = re.compile(
-            rf"""[."']{re.escape(name)}\b|\{{[^{{}}]*\b{re.escape(name)}\b[^{{}}]*\}}\s*="""
-        )
-        return "" if any(map(as_key.search, self._code.values())) else meant
+        return "" if any(_has_key(text, name) for text in self._code.values()) else meant
 
     def _is_mentioned(self, name: str) -> bool:
         return any(_has_word(text, name) for text in self._code.values())
@@ -102,10 +99,8 @@ class VarNames:
         given = self._elsewhere | dict.fromkeys(self._values)
         for name, path in self._own_reads:
             meant = "" if name in given else near_miss(name, given)
-            # Code that knows both names takes the unset one for an option.
-            if not meant or _has_word(self._code.get(path, ""), meant):
-                continue
-            if bare(name) == bare(meant) or not self._is_mentioned(meant):
+            # Code that reads both takes the unset one for an option.
+            if meant and not _has_key(self._code.get(path, ""), meant):
                 yield _slip(f'No var is named "{name}".', meant, path, name)
 
 
@@ -119,6 +114,11 @@ def _names_read(text: str) -> list[str]:
     for listed in _UNPACKED.findall(text):
         names += re.findall(r"(?:^|,)\s*([\w$]+)", listed)
     return list(dict.fromkeys(names))
+
+
+def _has_key(text: str, name: str) -> bool:
+    word = re.escape(name)
+    return bool(re.search(rf"""[."']{word}\b|\{{[^{{}}]*\b{word}\b[^{{}}]*\}}\s*=""", text))
 
 
 def _has_word(text: str, word: str) -> bool:

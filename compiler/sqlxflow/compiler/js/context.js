@@ -35,6 +35,8 @@ class Context {
     this.schema = () => target().schema;
     this.database = () => target().database;
     this.incremental = () => isIncremental;
+    // Dataform's context has it too, by accident, and code that reads it would append all rows.
+    this.isIncremental = isIncremental;
     this.when = when;
   }
 

@@ -5,7 +5,7 @@ const { written } = require("./catalog");
 const { Context } = require("./context");
 const { icebergOf, settingsOf } = require("./rules");
 const { addWrittenRefs } = require("./salvage");
-const { doubtWords } = require("./slips");
+const { checkIncremental, doubtWords } = require("./slips");
 const { query, statements } = require("./statements");
 const { listed, reference } = require("./values");
 
@@ -32,6 +32,7 @@ function evaluated(action) {
   if (!(action instanceof Table)) return { statements: { query: first } };
   let incremental, where;
   if (action.kind === "incremental") {
+    checkIncremental(action);
     const later = new Context(action, true);
     incremental = { query: queryWith(later), ...around(later) };
     where = action.contextableWhere && queryWith(ctx, action.contextableWhere);

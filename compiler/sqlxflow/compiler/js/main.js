@@ -7,6 +7,7 @@ const { TABLES } = require("./config");
 const { draftOf } = require("./drafts");
 const globals = require("./globals");
 const host = require("./host");
+const { watchLosses } = require("./losses");
 const { Modules } = require("./modules");
 const path = require("./path");
 const { problemOf } = require("./problems");
@@ -98,6 +99,7 @@ function evaluate({ config, files, includes, definitions, now, memory_bytes, dou
   globalThis.dataform = session;
   for (const name of API) globalThis[name] = session[name].bind(session);
   const includeNames = bindIncludes(session, includes);
+  watchLosses(session);
   if (doubt === "unset") watchMisses(session, includeNames);
   for (const file of [...includes, ...definitions]) load(session, file, includeNames);
   const { drafts, tests } = evaluateAll(session);

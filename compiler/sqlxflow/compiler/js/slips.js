@@ -14,12 +14,15 @@ const SLIP = new RegExp(
   `(?=${WORD.source})(?<!${TESTED.source})(?:${WORD.source})(?!${TESTING.source})`,
   "g"
 );
+const UNCALLED =
+  /(?:(?:\$\{|when\(|if\s*\()\s*!?|!)(?:ctx\.)?incremental\s*(?:\?(?![.?])|&&|[,)])|\bctx\.incremental\s*\?(?![.?])/;
+const DECLARES_INCREMENTAL = /\b(?:const|let|var|function)\s[^=;\n]*\bincremental\b/;
 const NAME_OF_TYPE = /\btypeof\s+[\w.$]+\s*[,}\]]/;
 
 /** The problem of a placeholder that gave `word`. It is only a warning in a disabled action. */
-function slip(word, file, line, doubt = "") {
+function slip(word, file, line, doubt = "", part = "") {
   return {
-    message: `A placeholder has no proper value, so the SQL would get the text "${word}".`,
+    message: `A placeholder has no proper value, so the SQL would get ${part}the text "${word}".`,
     advice: "Check the spelling of its names, and give each var a default.",
     ...{ file, line, lacks_value: true, doubt },
   };
@@ -28,6 +31,19 @@ function slip(word, file, line, doubt = "") {
 function uncalled(file, line) {
   const message = "This placeholder is a function, so the SQL would get its code as text.";
   return { message, advice: "Call it, with ().", file, line };
+}
+
+/** `incremental` with no brackets is a function, and so always true. */
+function checkIncremental({ session, proto }) {
+  const { file, text } = session.modules.source(proto.fileName);
+  const isBare = file.endsWith(".sqlx") && !DECLARES_INCREMENTAL.test(text);
+  const rows = UNCALLED.test(text) ? text.split("\n") : [];
+  rows.forEach((row, i) => {
+    const [found] = row.replace(/(?:\/\/|--).*/, "").match(UNCALLED) ?? [];
+    if (!found || row.includes("incremental(") || !(isBare || found.includes("ctx."))) return;
+    const message = "incremental is a function, so without () it is true in a first build too.";
+    session.report({ message, advice: "Write incremental().", file, line: i + 1 });
+  });
 }
 
 /** Doubt each such word outside comments. `lines` maps the text's lines to the owner's file. */
@@ -62,4 +78,4 @@ const restored = throughout((text) => text.replace(/(?<=u)x(?=ndefined)|(?<=N)x(
 // Code is respelt along with strings, since a function's code may become SQL.
 const RESPELT_GLOBALS = respelt({ undefined, NaN });
 
-module.exports = { RESPELT_GLOBALS, doubtWords, respelt, restored, slip, uncalled };
+module.exports = { RESPELT_GLOBALS, checkIncremental, doubtWords, respelt, restored, slip, uncalled };

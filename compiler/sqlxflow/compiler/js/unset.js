@@ -35,6 +35,16 @@ function unset(session, key, value, part = "") {
   return [{ message, doubt, word, known, near: word, lacks_value: true }];
 }
 
+/** The same for a list with a gap, which join() would give an empty place. */
+function dropped(session, items) {
+  const doubt = "unset item";
+  if (!words.size) return items.includes(undefined) ? [{ message: "", doubt }] : [];
+  if (!misses.length || !items.includes(null)) return [];
+  const { path, word, known } = likeliestMiss(session, "join");
+  const message = `${path} is undefined, so join() would leave its place empty.`;
+  return [{ message, advice: "Give it a value, or filter the list.", doubt, word, known, lacks_value: true }];
+}
+
 /** `...docs.emial` in a config block adds no key at all, so it is looked for in the text. */
 function emptySpreads(config) {
   if (!config.includes("...")) return [];
@@ -137,4 +147,4 @@ function isConstant(name, text, includes) {
   return from === "require" || includes.includes(from);
 }
 
-module.exports = { emptySpreads, unset, watchMisses, watchedVars };
+module.exports = { dropped, emptySpreads, unset, watchMisses, watchedVars };
