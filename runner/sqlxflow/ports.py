@@ -157,6 +157,8 @@ class Version(Struct, frozen=True, kw_only=True):
     definition: str = ""
     # The CREATE of a procedure or a table function in SQL. Its parameters' types may be left out.
     statement: str = ""
+    # Of a routine in any language, as it was written. Some of its CREATE may stand before it.
+    body: str = ""
     expires: bool = False
     # Why it may read differently under the same token, as in "has streamed rows".
     doubt: str = ""

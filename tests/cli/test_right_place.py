@@ -100,3 +100,46 @@ def test_check_compares_with_the_builds_of_the_usual_backend(remote):
     assert "2 actions" in project.cli("check", "--changed").output
     project.write({"sqlxflow.yaml": "backend: bigquery"})
     assert "1 action" in project.cli("check", "--changed").output
+
+
+def test_a_suffix_does_not_spell_the_name_of_another_of_productions_tables(project):
+    staged = 'config { type: "table", schema: "d_staging", name: "events" } SELECT 7 AS id'
+    project.write({"definitions/events.sqlx": EVENTS, "definitions/staged.sqlx": staged})
+    project.cli("run")
+    assert "another suffix" in project.cli("run", "--schema-suffix", "staging", fails=True).stderr
+    assert project.rows("SELECT id FROM d_staging.events") == [[7]]
+
+
+@pytest.mark.parametrize(
+    ("sql", "left"), [("DELETE {} WHERE TRUE", [[1]]), ("INSERT {} VALUES (2)", [[1], [2]])]
+)
+def test_under_a_suffix_a_declared_table_is_only_added_to(project, sql, left):
+    project.cli("query", "CREATE SCHEMA ops; CREATE TABLE ops.log AS SELECT 1 AS n")
+    project.write({"definitions/log.sqlx": 'config { type: "declaration", schema: "ops" }'})
+    project.write({"definitions/op.sqlx": sql.format('${ref("log")}')})
+    project.cli("run", "--schema-suffix", "x", fails="DELETE" in sql)
+    assert project.rows("SELECT n FROM ops.log ORDER BY n") == left
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["AS (1{})", "RETURNS INT64 LANGUAGE js AS 'return\\t1{}' OPTIONS (description = 'One.')"],
+)
+def test_under_a_suffix_productions_function_may_be_made_again_but_not_changed(team, body):
+    function = f"CREATE SCHEMA IF NOT EXISTS d; CREATE OR REPLACE FUNCTION d.f() {body}"
+    team.define(f=function.format(""))
+    team.do("run")
+    team.do("run --schema-suffix x")
+    team.define(f=function.format(" + 1"))
+    assert "another body" in team.do("run --schema-suffix x", fails=True).stderr
+    assert team.rows("SELECT d.f()") == [[1]]
+
+
+def test_under_a_suffix_a_procedure_is_fetched_from_bigquery(remote):
+    remote.define(events=EVENTS)
+    remote.do("run")
+    empty = "BEGIN EXECUTE IMMEDIATE 'TRUNCATE TABLE ' || name; END"
+    remote.cli("query", f"CREATE PROCEDURE d.empty(name STRING) {empty}")
+    remote.define(op=OPERATION + "CALL d.empty('d.events')")
+    assert "would change d.events" in remote.do("run --schema-suffix x", fails=True).stderr
+    assert remote.rows("SELECT SUM(id) FROM d.events") == [[6]]

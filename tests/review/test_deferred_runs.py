@@ -69,7 +69,7 @@ def test_only_statements_that_stay_in_the_review_pass(local, renaming):
     def passes(number):
         file = f"definitions/t{number}.sqlx"
         try:
-            Deferral(sides, [n for n, a in review.actions.items() if a.file == file], False)
+            Deferral(sides, [n for n, a in review.actions.items() if a.file == file])
         except Exception as error:
             assert f"({file}:3)" in str(error)
             return False

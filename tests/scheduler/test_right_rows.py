@@ -47,6 +47,18 @@ def test_a_table_that_is_named_without_ref_is_built_first(project, name):
     assert project.rows("SELECT n FROM d.a_total") == [[2]]
 
 
+@pytest.mark.parametrize(
+    "body", ["CALL d.copy()", "SET @@dataset_id = 'd'; CREATE OR REPLACE TABLE a AS FROM sales"]
+)
+def test_a_table_that_a_procedure_or_a_bare_name_reads_is_built_first(project, body):
+    copy = "CREATE PROCEDURE d.copy() BEGIN CREATE OR REPLACE TABLE d.a AS FROM d.sales; END"
+    sqlx(project, sales='config { type: "table" } SELECT 1 AS n', copy=copy)
+    project.cli("run")
+    sqlx(project, sales='config { type: "table" } SELECT 2 AS n', a_load=body)
+    assert waits(project, "--actions", "a_load", "sales")["a_load"] == ["sales"]
+    assert project.rows("SELECT n FROM d.a") == [[2]]
+
+
 def test_of_two_tables_that_name_each_other_one_goes_first_and_the_rest_keep_their_order(project):
     project.cli("query", "CREATE TABLE d.a AS SELECT 1 AS n; CREATE TABLE d.b AS SELECT 1 AS n")
     sqlx(
@@ -219,6 +231,8 @@ MERGE = 'type: "incremental", uniqueKey: ["id"]'
         "CURRENT_TIMESTAMP()",
         "TO_HEX(MD5(CONCAT('a', GENERATE_UUID())))",
         "(SELECT id FROM ${ref('numbered')})",
+        "(SELECT MD5(TO_JSON_STRING(x)) FROM ${ref('numbered')} AS x)",
+        "(SELECT MD5(TO_JSON_STRING(x)) FROM (SELECT 1 AS n, RAND() AS r) AS x)",
         "1 ${when(incremental(), `+ (SELECT MAX(id) FROM ${self()})`)}",
     ],
 )
@@ -228,6 +242,18 @@ def test_a_retry_repeats_no_merge_whose_key_would_differ(project, key):
         project, MERGE, f"WITH new_rows AS (SELECT {key} AS id) SELECT * FROM new_rows"
     )
     assert "may have committed" in project.cli("retry", "last", fails=True).output
+    assert project.rows("SELECT * FROM d.t") == rows
+
+
+@pytest.mark.parametrize(
+    ("body", "given", "repeats"),
+    [("a + Math.random()", "1", False), ("a", "RAND()", False), ("a + 1", "1", True)],
+)
+def test_a_retry_follows_a_key_into_javascript(project, body, given, repeats):
+    function = f"CREATE TEMP FUNCTION f(a FLOAT64) RETURNS FLOAT64 LANGUAGE js AS 'return {body}'"
+    query = f"pre_operations {{ {function} }} SELECT CAST(f({given}) AS STRING) AS id"
+    rows = fail_after_loading(project, MERGE, query)
+    project.cli("retry", "last", fails=not repeats)
     assert project.rows("SELECT * FROM d.t") == rows
 
 
@@ -251,6 +277,7 @@ def test_a_retry_repeats_no_load_that_reads_itself_through_anyones_view(project,
     [
         ("random_id", "1", False),
         ("theirs.new_id()", "1", False),
+        ("TO_JSON_STRING(b)", "1", False),
         ("1 ${when(incremental(), '+ (SELECT MAX(id) FROM theirs.loaded)')}", "1", False),
         ("n", "1 ${when(incremental(), '+ (SELECT MAX(cents) FROM d.t)')}", False),
         ("n", "LENGTH(random_id)", True),
@@ -300,6 +327,7 @@ def test_a_rebuild_repeats_no_merge_under_new_keys(project, staged):
         "SELECT l.* EXCEPT (days), CURRENT_TIMESTAMP() AS seen FROM raw.loans AS l",
         "SELECT FARM_FINGERPRINT(CONCAT(id, CURRENT_DATE())) AS id FROM raw.loans",
         "FROM raw.loans |> WHERE days > 0",
+        "SELECT MD5(TO_JSON_STRING(l)) AS id FROM raw.loans AS l",
     ],
 )
 def test_a_merge_whose_key_is_steady_is_retried_with_no_force(project, query):

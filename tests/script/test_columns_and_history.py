@@ -286,3 +286,21 @@ def test_a_snapshot_is_known_however_it_gets_its_date(bench, config, body, kept)
     bench.sql("INSERT d.t (units) VALUES (1)")
     bench.run(full_refresh=True)
     assert bench.rows("units") == [(1,)] * kept + [(5,)]
+
+
+def test_a_rename_may_make_room_for_another(bench):
+    bench.define(APPEND, "SELECT 1 AS a, 2 AS b").run()
+    bench.define(APPEND, "SELECT 3 AS b, 4 AS c", renamed={"a": "b", "b": "c"}).run()
+    bench.run()
+    assert bench.rows("b, c") == [(1, 2), (3, 4), (3, 4)]
+
+
+def test_a_pivot_over_what_no_dry_run_can_see_leaves_no_column_out(bench):
+    made = "pre_operations { EXECUTE IMMEDIATE 'CREATE TEMP TABLE s AS FROM d.x' }"
+    bench.sql("CREATE TABLE d.x AS SELECT 2 AS id, 'fall' AS coupon")
+    bench.define(APPEND, f"{made} SELECT * FROM s " + PIVOT.replace(", 'fall'", "")).run()
+    bench.run()
+    assert "ALTER TABLE" in bench.define(APPEND, f"{made} SELECT * FROM s {PIVOT}").failure()
+    bench.sql("ALTER TABLE d.t ADD COLUMN n_fall INT64")
+    bench.run()
+    assert bench.rows("n_fall") == [(1,), (None,), (None,)]

@@ -8,13 +8,16 @@ import re
 from unittest import mock
 
 import pytest
+from msgspec.structs import replace
 
-from sqlxflow.compiler.manifest import ColumnDoc
+from sqlxflow.compiler.manifest import ColumnDoc, Overrides
+from sqlxflow.compiler.project import compile_project
 from sqlxflow.facts.statements import split
 from sqlxflow.googlesql.lexer import find
 from sqlxflow.metadata import Access, Column, Grant, MetadataPatch
 from sqlxflow.script.columns import extended
 from sqlxflow.script.layout import at_line
+from sqlxflow.script.prepare import prepare
 
 if not os.environ.get("SQLXFLOW_REQUIRE_SERVERS"):
     pytest.importorskip("zetasql", reason='ZetaSQL is in the dependency group "grammar"')
@@ -249,6 +252,43 @@ FORMS = {
         ),
         {},
     ),
+    "either": (
+        OVERWRITE("DATE(seen)"),
+        later("SELECT * FROM d.x WHERE seen >= CURRENT_TIMESTAMP() OR id > 1"),
+        {},
+    ),
+    "stored rows": (
+        OVERWRITE("DATE(seen)"),
+        later(
+            f"SELECT * FROM d.x WHERE seen > {MARK} "
+            "UNION ALL SELECT * FROM ${self()} WHERE day = CURRENT_DATE()"
+        ),
+        {},
+    ),
+    "added totals": (
+        OVERWRITE("day"),
+        later(
+            "SELECT a.day, a.n + b.n AS n FROM (SELECT DATE(seen) AS day, COUNT(*) AS n FROM d.x "
+            "WHERE seen > CURRENT_TIMESTAMP() GROUP BY 1) AS a "
+            "LEFT JOIN ${self()} AS b USING (day)",
+            "SELECT day, id AS n FROM d.x",
+        ),
+        {},
+    ),
+    "average": (
+        OVERWRITE("day"),
+        "SELECT DATE(seen) AS day, AVG(id) AS n FROM d.x "
+        "WHERE seen < CURRENT_TIMESTAMP() GROUP BY 1",
+        {},
+    ),
+    "row of parameters": (
+        OVERWRITE("day"),
+        later(
+            "SELECT DATE(x.seen) AS day FROM d.x, d.x AS p WHERE p.id = 1 AND x.seen > p.seen",
+            "SELECT day FROM d.x",
+        ),
+        {},
+    ),
     "edge": (
         f"{OVERWRITE('day')}, requirePartitionFilter: true",
         "SELECT DATE(seen, 'Asia/Tokyo') AS day FROM d.x "
@@ -266,6 +306,45 @@ def test_the_forms_of_settings_parse_and_resolve(bench, parses, language, form):
     Resolver(language, {"x": source}).follow(parses())
     bench.run()
     Resolver(language, {"target": bench.table.columns, "x": source}).follow(parses())
+
+
+TODAYS = "SELECT CURRENT_DATE() AS day, id FROM d.x"
+
+
+@pytest.mark.parametrize(
+    ("config", "query", "said"),
+    [
+        (TABLE, TODAYS, "earlier days"),
+        ('type: "incremental"', TODAYS, "no second snapshot"),
+        (
+            'type: "incremental"',
+            "SELECT day, id FROM d.x WHERE id NOT IN (SELECT id FROM ${self()})",
+            "WHERE FALSE",
+        ),
+    ],
+)
+def test_what_keeps_history_parses_and_resolves(bench, language, config, query, said):
+    bench.sql(f"CREATE TABLE d.x AS {OLD}\n; CREATE TABLE d.t AS {TODAYS}")
+    script = bench.define(config, query).script(full_refresh=True)
+    assert said in script.text
+    api.Parser(language).parse_script(script.text)
+    source = bench.warehouse.describe_query(OLD)
+    Resolver(language, {"target": bench.table.columns, "x": source}).follow(script)
+
+
+def test_the_guard_of_computed_sql_parses_and_resolves(bench, language):
+    bench.project.write({"definitions/other.sqlx": f"config {{ {TABLE} }} SELECT 1 AS n"})
+    bench.define(
+        'type: "operations"', "IF TRUE THEN EXECUTE IMMEDIATE d.sql() -- so\nUSING 1; END IF"
+    )
+    manifest = compile_project(bench.project.root, Overrides(schema_suffix="pr"))
+    action = manifest.actions["demo-project.d_pr.t"]
+    script = prepare(action, manifest, bench.warehouse, full_refresh=False, label="test")
+    api.Parser(language).parse_script(script.text)
+    assert script.text.count("SELECT ERROR") == 2
+    resolver = Resolver(language, {})
+    resolver.variables = dict.fromkeys(("sqlxflow_sql", "dataset"), zeta_type(Column("", "STRING")))
+    resolver.follow(replace(script, text=script.text.replace("@@dataset_id", "dataset")))
 
 
 def test_a_rename_parses(bench, parses):

@@ -1,5 +1,7 @@
 """An overwrite loses no row to a window that cuts through a stored partition."""
 
+import random
+import statistics
 from datetime import UTC, datetime
 
 import pytest
@@ -535,3 +537,16 @@ def test_a_start_from_one_of_several_rows_is_seen_in_a_partition_that_has_grown(
     load(bench, "day", DAILY, window).sql(f"CREATE TABLE d.runs AS {rows}{MORE}")
     assert isinstance(bench.attempt()[1].cause, PartitionCut) != whole
     assert bench.rows("n") == [(1,), (6 if whole else 2,)]
+
+
+@pytest.mark.parametrize("total", ["AVG(n)", "SUM(n)", "MAX(n)", "COUNT(*)"])
+def test_whatever_the_order_of_ends_no_total_loses_a_row(bench, total):
+    chance, values = random.Random(total), [9, -1, -2, -3]
+    of = {"AVG": statistics.mean, "SUM": sum, "MAX": max, "COUNT": len}[total.partition("(")[0]]
+    bench.sql(HOURS)
+    furthest = 0
+    for hour in [1, *chance.choices(range(1, 6), k=7)]:
+        _, outcome = until(bench, total, hour).attempt()
+        assert bool(outcome.error) == (hour < min(furthest, len(values)))
+        furthest = max(furthest, hour)
+        assert bench.rows("n") == [(of(values[:furthest]),)]

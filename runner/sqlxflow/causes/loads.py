@@ -136,6 +136,16 @@ class ColumnsChanged(Found, frozen=True):
     )
 
 
+class ColumnUnseen(Found, frozen=True):
+    """The value is the table."""
+
+    says = (
+        "The query has a column that {value} lacks, and its type cannot be known before "
+        "pre_operations have run, so no row was loaded. Add it with ALTER TABLE, {REBUILD}, or "
+        'leave it out with onSchemaChange: "IGNORE".'
+    )
+
+
 class DaysWouldEmpty(Found, frozen=True):
     """A backfill's. The value has the first of the days."""
 

@@ -24,7 +24,7 @@ from sqlxflow.ports import Warehouse
 
 if TYPE_CHECKING:
     from sqlxflow.control.reviewing import Review
-    from sqlxflow.review.deferral import TableStart
+    from sqlxflow.review.clones import TableStart
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,7 @@ def choose(backend: Backend, picks: Picks, compiling: Compiling) -> Choice:
         from sqlxflow.control.reviewing import Review
 
         review = Review(backend, manifest, picks, compiling, picked)
+        review.take_due_gates()
         # A deferred run's tables are only copies, so it may erase any.
         named = selection.named_outright(manifest, review.picked) if picks.defers else named
         return choice(review.code, review.picked, review.reasons, review=review, named=named)

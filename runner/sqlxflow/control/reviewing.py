@@ -20,9 +20,12 @@ from sqlxflow.days import Days
 from sqlxflow.facts.project import facts_of
 from sqlxflow.ports import PermanentError, Warehouse
 from sqlxflow.review import trial_days
-from sqlxflow.review.deferral import Deferral, TableStart, as_started
+from sqlxflow.review.clones import Clones, TableStart, as_started
+from sqlxflow.review.deferral import Deferral
 from sqlxflow.review.sides import Sides
+from sqlxflow.scheduler.ordering import gates
 from sqlxflow.selection import some_of
+from sqlxflow.state.repository import State
 
 if TYPE_CHECKING:
     from sqlxflow.control.backfill.trials import Trial
@@ -158,9 +161,41 @@ class Review(Comparing):
     # What each clone recomputes, once `make_clones` or `preview` has been called.
     days: Mapping[str, Days] = {}
 
+    def take_due_gates(self) -> None:
+        """A deferred run reads production's rows, so a gate runs unless it has passed on those."""
+        if not self.sides:
+            return
+        facts, picked = facts_of(self.manifest), self.picked
+        seen = {*self.reasons, *selection.excluded(self.manifest, picked.exclude)}
+        readers = [name for name in self.reasons if not self.manifest.actions[name].disabled]
+        for reader in readers:
+            for gate in (gate for gate in facts.gates(reader) if gate not in seen):
+                seen.add(gate)
+                if not self._has_passed(self.sides, gate):
+                    self.reasons[gate] = (
+                        f"{reader} waits for it, and it has not passed in production"
+                    )
+                    readers.append(gate)
+                    # A flag such as --include-dependents must not go on from a gate.
+                    self.picked = Selection(
+                        actions=tuple(self.reasons),
+                        exclude=picked.exclude,
+                        full_refresh=picked.full_refresh,
+                    )
+
+    def _has_passed(self, sides: Sides, gate: str) -> bool:
+        other = sides.counterparts.get(gate)
+        if not other or gates.last_status(self.backend.state, gate) == "failed":
+            return False
+        return any(gates.has_passed(each, sides.production, other.name) for each in self._states)
+
+    @cached_property
+    def _states(self) -> list[State]:
+        return list(self.production.states())
+
     @cached_property
     def _deferral(self) -> Deferral | None:
-        return Deferral(self.sides, self.reasons, self.picked.full_refresh) if self.sides else None
+        return Deferral(self.sides, self.reasons) if self.sides else None
 
     @property
     def code(self) -> Manifest:
@@ -174,7 +209,7 @@ class Review(Comparing):
         starts, warehouse = self._starts(self._deferral), self.backend.warehouse
         trials = self._trials(starts)
         for start in starts:
-            self._deferral.prepare(warehouse, start)
+            self._clones(self._deferral).prepare(start)
             days = self.days.get(name := start.action.name)
             if name in trials:
                 trial_days.mark(warehouse, start.action, days)
@@ -184,7 +219,7 @@ class Review(Comparing):
         return self._deferral.with_actions(each.action for each in trials.values() if each.action)
 
     def _trials(self, starts: list[TableStart]) -> dict[str, "Trial"]:
-        if not (self.sides and any(start.original for start in starts)):
+        if not (self.sides and (starts := [each for each in starts if each.has_rows])):
             return {}
         from sqlxflow.control.backfill.trials import trials
 
@@ -201,4 +236,7 @@ class Review(Comparing):
 
     def _starts(self, deferral: Deferral) -> list[TableStart]:
         self.production.make_readable(deferral.read)
-        return list(deferral.starts(self.backend.warehouse))
+        return list(self._clones(deferral).starts())
+
+    def _clones(self, deferral: Deferral) -> Clones:
+        return Clones(deferral, self.backend.warehouse, self.picked.full_refresh)

@@ -1,7 +1,7 @@
 """Finds the tables that SQL names. It reads tokens, so it also takes SQL that we cannot parse."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -26,6 +26,7 @@ _BEFORE_SOURCE = frozenset({"FROM", "JOIN", ",", "(", "USING", "UPDATE", "DELETE
 # These may follow a table, and are not reserved.
 _OPERATORS = frozenset({"PIVOT", "UNPIVOT", "MATCH_RECOGNIZE"})
 _IN_STRING = re.compile(r"\b(?:FROM|JOIN)\s+`([\w:-]+(?:\.[\w-]+){1,2}\*?)`", re.IGNORECASE)
+_DEFAULT_DATASET = re.compile(r"""@@dataset_id\s*=\s*["'](\w+)["']""", re.IGNORECASE)
 
 _STATEMENT = re.compile(r"\bSELECT\b|^\s*(?:INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
 # A name that FORMAT fills in, or that the next string goes on with.
@@ -79,6 +80,14 @@ def named_in(sql: str, unsure: bool = False) -> list[Mention]:
     return [m for m in _all_named_in(sql) if _is_permanent(m.path) and (m.sure or unsure)]
 
 
+def bare_reads(texts: Iterable[str]) -> list[tuple[str, ...]]:
+    """After `SET @@dataset_id = 'd'`, each name that has no dataset may be one of that one's."""
+    texts = list(texts)
+    datasets = dict.fromkeys(found for text in texts for found in _DEFAULT_DATASET.findall(text))
+    bare = (m.path for text in texts for m in _Scan(tokenize(text)).run(shortest=1))
+    return [(dataset, *path) for path in bare if len(path) == 1 for dataset in datasets]
+
+
 def catalog_views(sql: str) -> list[Mention]:
     """Return each name of `__TABLES__` or of a view of INFORMATION_SCHEMA."""
     return [found for found in _all_named_in(sql) if found.place and _is_catalog(found.path)]
@@ -128,7 +137,7 @@ class _Scan:
         # What the latest statement does with its own table, and where that table's name ends.
         self._target: tuple[Use | None, int] = (None, 0)
 
-    def run(self) -> list[Mention]:
+    def run(self, shortest: int = 2) -> list[Mention]:
         index, expects_item = 0, False
         while index < len(self._tokens):
             if expects_item and (after := self._table(index, "read")) > index:
@@ -143,7 +152,7 @@ class _Scan:
             found += (
                 m for token in self._tokens if token.kind == "string" for m in _read_in(token)
             )
-        return [mention for mention in found if len(mention.path) > 1]
+        return [mention for mention in found if len(mention.path) >= shortest]
 
     def _step(self, index: int, expects_item: bool) -> tuple[int, bool]:
         """Take one token. Return the next index, and whether an item of FROM may start there."""

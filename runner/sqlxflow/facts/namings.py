@@ -14,6 +14,7 @@ from sqlxflow.compiler.names import as_written
 from sqlxflow.facts.changes import Change, Procedure, changes_on_running, procedures_of
 from sqlxflow.facts.project import Facts, cached, facts_of, target_of
 
+_ERASING = ("DELETE", "UPDATE", "MERGE", "TRUNCATE", "DROP")
 _ROUTINES = {"FUNCTION", "PROCEDURE"}
 
 
@@ -43,17 +44,41 @@ class Namings:
             return False
         return bool(matching(self.theirs, f"{name}.*" if change.is_dataset else name))
 
+    def takes_over(self, action: Action) -> bool:
+        """As `--schema-suffix staging` does, where production has both d.t and d_staging.t."""
+        other = self._plain.actions.get(action.name) if self._plain else None
+        if not (self._plain and other and action.leaves_table and not action.disabled):
+            return False
+        written = as_written(self._plain, other), as_written(self._manifest, action)
+        return other.leaves_table and written[0] != written[1]
+
+    def changes_source(self, change: Change) -> bool:
+        """A declared table has no name of this run's. To add to it is to write a shared log."""
+        erases = change.verb in _ERASING or "REPLACE" in change.head
+        if not (self._plain and erases and _does_damage(change)) or change.is_dataset:
+            return False
+        name, actions = _key_of(self._manifest, change), self._plain.actions.values()
+        return name not in self._own and any(
+            each.kind == "declaration" and _key(self._plain, each.target) == name
+            for each in actions
+        )
+
+    def replaced_routine(self, change: Change) -> Target | None:
+        """A routine that production's runs make under the same name."""
+        name = _key_of(self._manifest, change)
+        if "REPLACE" not in change.head or _ROUTINES.isdisjoint(change.head) or name in self._own:
+            return None
+        return (
+            target_of(change.path, self._manifest.project) if name in self._their_routines else None
+        )
+
     def is_open(self, change: Change) -> bool:
         """Tell whether data decides what it changes, so that it may be production's."""
         return _does_damage(change) and change.is_untold(self._manifest.project)
 
-    def redirects_production(self, action: Action, change: Change) -> bool:
-        """Production's runs would go on calling a routine that now uses this run's tables."""
-        name = _key_of(self._manifest, change)
-        if "REPLACE" not in change.head or _ROUTINES.isdisjoint(change.head) or name in self._own:
-            return False
+    def names_own_tables(self, action: Action) -> bool:
         named = (_key(self._manifest, t) for t, _ in facts_of(self._manifest).of(action).named)
-        return not self._own.isdisjoint(named) and name in self._their_routines
+        return not self._own.isdisjoint(named)
 
     def _called(self, path: tuple[str, ...]) -> list[Procedure]:
         """Under a name that is not this run's own, production's version may be the stored one."""
@@ -68,6 +93,17 @@ class Namings:
     @cached_property
     def _others(self) -> list[Manifest]:
         return list(_other_namings(self._manifest))
+
+    @cached_property
+    def _plain(self) -> Manifest | None:
+        """The project without the command's flags. With none, this may be production's own run."""
+        given = self._manifest.overrides
+        plain = replace(given, schema_suffix="", table_prefix="", database_suffix="")
+        return (
+            next((each for each in self._others if each.overrides == plain), None)
+            if given.renames
+            else None
+        )
 
     @cached_property
     def theirs(self) -> set[str]:

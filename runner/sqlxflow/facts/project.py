@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 from sqlxflow.compiler.cycles import inverse, reachable
 from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.facts.changes import Change, changes_of
-from sqlxflow.facts.mentions import Use, mentions, named_in
+from sqlxflow.facts.mentions import Use, bare_reads, mentions, named_in
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
+_READ_LATER = frozenset({"VIEW", "FUNCTION", "PROCEDURE"})
 
 
 class ActionFacts(NamedTuple):
@@ -115,7 +116,10 @@ class Facts:
     def parents(self, name: str) -> tuple[str, ...]:
         """Its dependencies, and then the actions whose tables it names without `ref()`."""
         action = self.manifest.actions[name]
-        named = (self.builders(t) for t, use in self.of(action).named if use in ("read", "call"))
+        used = [target for target, use in self.of(action).named if use in ("read", "call")]
+        if any(change.verb == "SET" for change in self.changes(name)):
+            used += (target_of(path, self.manifest.project) for path in bare_reads(action.texts))
+        named = map(self.builders, used)
         # Of several actions that each create a table if it is missing, none needs another.
         plain = (other for builders in named if name not in builders for other in builders)
         return tuple(dict.fromkeys((*action.dependencies, *plain)))
@@ -135,9 +139,10 @@ class Facts:
         return [table for name in names for table in self.of(actions[name]).reads]
 
     def is_view(self, name: str) -> bool:
-        """What an operation puts under its name may be a view too."""
+        """What an operation makes may be a view too, or a routine, which also reads when used."""
         action = self.manifest.actions[name]
-        return action.kind == "view" or action.has_output
+        made = (word for each in self.changes(name) if each.verb == "CREATE" for word in each.head)
+        return action.kind == "view" or action.has_output or not _READ_LATER.isdisjoint(made)
 
     def reads_no_rows(self, name: str) -> bool:
         """Making a plain view reads none."""

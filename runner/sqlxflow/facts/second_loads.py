@@ -9,7 +9,7 @@ from sqlxflow.facts.outline.expressions import Scope
 from sqlxflow.facts.outline.flow import UNREADABLE, flow_of
 from sqlxflow.facts.outline.nesting import nest
 from sqlxflow.facts.outline.queries import Queries
-from sqlxflow.facts.outline.terms import CHANCE, CLOCKS, Term
+from sqlxflow.facts.outline.terms import CHANCE, CLOCKS, EVERY, Term
 from sqlxflow.facts.project import Facts, target_of
 from sqlxflow.facts.repeats import History
 from sqlxflow.facts.time.origins import origins
@@ -41,6 +41,7 @@ def has_unsteady_input(
     unsteady = {word.lower() for word in CHANCE | CLOCKS}
     while more := {name for name, used in made if not used.isdisjoint(unsteady)} - unsteady:
         unsteady |= more
+    unsteady |= {EVERY} if any(name in unsteady for name, _ in made if "(" not in name) else set()
     output = flow_of(facts, action.name).output
     keys = (output.get(key.partition(".")[0]) for key in replaced_by(action))
     leaves = (leaf for key in keys if key for leaf in key.leaves)

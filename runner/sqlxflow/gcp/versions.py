@@ -129,6 +129,7 @@ def read_routine_version(target: Target, routine: Resource) -> Version:
         token=f"{routine.get('creationTime')}:{routine.get('lastModifiedTime')}",
         changed_at=int(routine.get("lastModifiedTime", 0)) / 1000,
         definition=body if is_sql else "",
+        body=body,
         statement=_statement(target, routine) if is_sql else "",
         doubt="" if is_sql or is_pure else "is not written in SQL",
     )

@@ -6,7 +6,7 @@ nothing of it.
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,17 +16,10 @@ from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.facts.edits import edited_text, in_place_of
 from sqlxflow.facts.mentions import Mention, mentions
 from sqlxflow.facts.project import named_by, target_of
-from sqlxflow.messages import digest
-from sqlxflow.metadata import MetadataPatch, Table
-from sqlxflow.ports import PermanentError, Warehouse
-from sqlxflow.review.cleaning import drop_statement
 from sqlxflow.review.guard import Guard, listed
-from sqlxflow.review.marks import Identity
 from sqlxflow.review.sides import Sides
 from sqlxflow.selection import downstream
-from sqlxflow.unit_tests.stand_ins import StandIns
 
-_CLONE = "sqlxflow_clone"
 _NAME = re.compile(r"[\w:-]+(?:\.[\w:-]+)+")
 _HOLDING_SQL = (
     *("statements", "incremental", "incremental_where", "check"),
@@ -34,20 +27,10 @@ _HOLDING_SQL = (
 )
 
 
-class TableStart(NamedTuple):
-    """How an incremental table is made ready for the run."""
-
-    action: Action
-    # None if it starts from nothing, or stays as it is.
-    original: tuple[Target, Table] | None
-    statements: list[str]
-    words: str
-
-
 class Deferral:
-    def __init__(self, sides: Sides, chosen: Collection[str], full_refresh: bool) -> None:
+    def __init__(self, sides: Sides, chosen: Collection[str]) -> None:
         """Raises if an action could change production."""
-        self.sides, self._full_refresh = sides, full_refresh
+        self.sides = sides
         actions = sides.review.actions
         running = [name for name in chosen if not actions[name].disabled]
         left = sides.counterparts.keys() - running
@@ -56,7 +39,7 @@ class Deferral:
         # Production's tables that the run reads or clones.
         self.read: set[Target] = set()
         self._running = {name: self._pointed(actions[name]) for name in running}
-        self.read.update(target for _, target in self._incremental())
+        self.read.update(t for action, t in self.tables() if action.kind == "incremental")
         self._refuse_writes()
         self._rebuilt = {
             str(other.target): action.target
@@ -76,43 +59,11 @@ class Deferral:
         others = {name: self._reading_ours(action) for name, action in others.items()}
         return replace(self.manifest, actions=self.manifest.actions | others)
 
-    def starts(self, warehouse: Warehouse) -> Iterator[TableStart]:
-        """Each run starts afresh, or a pull request's second push would load its rows twice."""
-        for action, source in self._incremental():
-            target = action.target
-            old, original = warehouse.describe(target), warehouse.describe(source)
-            drop = [drop_statement(target, old.kind)] if old else []
-            if old and action.protected and old.labels.get(_CLONE) != digest(action.name):
-                yield TableStart(action, None, [], "is protected, so it keeps its rows")
-            elif original and original.kind == "table" and not self._full_refresh:
-                statements = [*drop, f"CREATE TABLE {target.sql} CLONE {source.sql}"]
-                yield TableStart(
-                    action, (source, original), statements, f"starts as a clone of {source}"
-                )
-            elif old and (action.protected or not self._full_refresh):
-                yield TableStart(action, None, drop, "is built again from nothing")
-
-    def prepare(self, warehouse: Warehouse, start: TableStart) -> None:
-        action = start.action
-        try:
-            warehouse.ensure_dataset(action.target, self.manifest.location)
-            for statement in start.statements:
-                warehouse.query(statement)
-            if start.original:
-                # The run may never reach it, and `clean` must still know it for ours.
-                labels = Identity(self.manifest).labels(action, None)
-                patch = MetadataPatch(labels=labels | {_CLONE: digest(action.name)})
-                warehouse.patch(action.target, patch)
-        except PermanentError as error:
-            raise SqlxflowError(
-                f"{action.name} could not be made ready: {error}\n"
-                "With --full-refresh it is built from nothing, and needs no clone."
-            ) from error
-
-    def _incremental(self) -> Iterator[tuple[Action, Target]]:
+    def tables(self) -> Iterator[tuple[Action, Target]]:
+        """Each action that leaves a table or a view, with the name that it has in production."""
         for name, action in self._running.items():
             other = self.sides.counterparts.get(name)
-            if action.kind == "incremental" and other and not action.errors:
+            if other and action.leaves_table and action.kind != "assertion" and not action.errors:
                 yield action, other.target
 
     def _refuse_writes(self) -> None:
@@ -177,21 +128,3 @@ def _rewritten(
         return sql(value) if isinstance(value, str) else value
 
     return replace(action, **{key: within(getattr(action, key)) for key in _HOLDING_SQL})
-
-
-def as_started(warehouse: Warehouse, starts: Collection[TableStart]) -> Warehouse:
-    """Answer as the warehouse will once the clones are made, so that a plan changes nothing."""
-    tables: dict[Target, Table | None] = {}
-    sql: dict[Target, str] = {}
-    for action, original, statements, _ in starts:
-        if original:
-            sql[action.target], tables[action.target] = original[0].sql, original[1]
-        elif statements:
-            tables[action.target] = None
-
-    def rewrite(text: str) -> str:
-        for target, other in sql.items():
-            text = text.replace(target.sql, other)
-        return text
-
-    return cast(Warehouse, StandIns(warehouse, tables, rewrite))

@@ -5,13 +5,15 @@ the same statement in a procedure that is called, or in SQL that the script puts
 data tells is left to script/computed_sql.py. A deferred run has the stricter rule of guard.py.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterator
 
 from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.compiler.manifest import Manifest
+from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.facts.namings import namings_of
 from sqlxflow.facts.project import Facts, facts_of
-from sqlxflow.ports import Warehouse
+from sqlxflow.facts.statements import split
+from sqlxflow.ports import Lookup, Warehouse
 from sqlxflow.review.guard import listed
 from sqlxflow.script.stored_code import with_procedures
 
@@ -22,13 +24,13 @@ def refuse_plain_writes(
     outcome: str,
     warehouse: Callable[[], Warehouse] | None = None,
 ) -> None:
-    """The warehouse is opened only if an action calls a procedure from outside the project."""
+    """The warehouse is opened only for a routine that is not this run's own."""
     facts = facts_of(manifest)
     if not namings_of(facts):
         return
     if warehouse:
         facts = with_procedures(facts, names, warehouse)
-    if found := list(dict.fromkeys(_objections(facts, names))):
+    if found := list(dict.fromkeys(_objections(facts, names, warehouse))):
         raise SqlxflowError(
             f"A run under a suffix or a prefix must not change production's tables, so {outcome}.\n"
             f"{listed(found)}Name each table and procedure with ${{ref(...)}}, ${{resolve(...)}} "
@@ -36,20 +38,27 @@ def refuse_plain_writes(
         )
 
 
-def _objections(facts: Facts, names: Collection[str]) -> Iterator[str]:
+def _objections(
+    facts: Facts, names: Collection[str], warehouse: Callable[[], Warehouse] | None
+) -> Iterator[str]:
     manifest, namings = facts.manifest, namings_of(facts)
     assert namings
     for action in (manifest.actions[name] for name in names):
+        if namings.takes_over(action):
+            yield f"{action.name} ({action.file}) is a name of production's. Choose another suffix."
         changes = list(namings.changes(manifest, action))
         # `IF(x, 'd.a', 'd.b')` is read as these two names, and as any other.
         told = {(each.verb, each.line) for each in changes if not namings.is_open(each)}
         for change in changes:
             where, name = f"{action.name} ({action.file}:{change.line})", ".".join(change.path)
-            if namings.reaches_production(change):
+            if namings.reaches_production(change) or namings.changes_source(change):
                 verb = "might" if "*" in name else "would"
                 yield f"{where} {verb} change {name}, which is not this run's own."
-            elif namings.redirects_production(action, change):
-                yield f"{where} would point production's routine {name} at this run's tables."
+            elif routine := namings.replaced_routine(change):
+                if namings.names_own_tables(action):
+                    yield f"{where} would point production's routine {name} at this run's tables."
+                elif warehouse and _differs(action, routine, warehouse()):
+                    yield f"{where} would give production's routine {name} another body."
             # No guard can go into a procedure. With no flag, this may be production's own run.
             elif (
                 change.in_procedure
@@ -57,3 +66,22 @@ def _objections(facts: Facts, names: Collection[str]) -> Iterator[str]:
                 and manifest.overrides.renames
             ):
                 yield f"{where} calls a procedure whose SQL does not tell which table it changes."
+
+
+def _differs(action: Action, routine: Target, warehouse: Warehouse) -> bool:
+    """To make a routine again as it is, as most runs do, changes nothing for production."""
+
+    def squashed(sql: str) -> str:
+        # BigQuery keeps a body in JavaScript with its escapes worked out.
+        return re.sub(r"\s|\\[nrt]?", "", sql)
+
+    [stored] = warehouse.versions([Lookup(routine, "routine")])
+    if stored is None or not stored.body:
+        return False
+    whole = rf"""(?:^|[;("']|AS|\)){re.escape(squashed(stored.body))}[)"']*(?:$|;|(?i:OPTIONS))"""
+    texts = (
+        statement.between(statement.tokens[0].start, statement.tokens[-1].end).text
+        for branch in action.branches
+        for statement in split(branch.in_order, action.file)
+    )
+    return not any(re.search(whole, squashed(text), re.IGNORECASE) for text in texts)

@@ -15,6 +15,7 @@ from sqlxflow.facts.repeats import History, replaces
 from sqlxflow.facts.statements import steps_in
 from sqlxflow.facts.texts import mentions_clock
 from sqlxflow.facts.tokens import quoted
+from sqlxflow.messages import digest
 from sqlxflow.metadata import Table
 from sqlxflow.script import columns
 from sqlxflow.script.draft import Draft
@@ -35,6 +36,15 @@ def why_kept(action: Action, manifest: Manifest, named: bool) -> str:
             f"only updates it. {_way_on(action)}"
         )
     return ""
+
+
+def clone_label(action: Action) -> dict[str, str]:
+    """A review's clone has it. Its original keeps the rows."""
+    return {"sqlxflow_clone": digest(action.name)}
+
+
+def is_clone(action: Action, table: Table) -> bool:
+    return clone_label(action).items() <= table.labels.items()
 
 
 def spare(draft: Draft, old: Table, note: str) -> None:

@@ -145,7 +145,8 @@ def _draft(
         check_inputs()
         return assertion(action, manifest, column)
     old = warehouse.describe(action.target) if action.leaves_table else None
-    if later and old and old.kind == "table":
+    is_copy = kept and manifest.deferred and old and history.is_clone(action, old)
+    if later and old and old.kind == "table" and not is_copy:
         check_inputs()
         if days and days.column:
             hides_values = later.hides_values

@@ -22,20 +22,29 @@ class Renaming:
             )
         # The final name of each column that is due.
         self.names: dict[str, str] = {}
-        for column in table.columns:
-            names = [column.name]
-            while (new := stated.get(names[-1].lower())) and new.lower() != names[-1].lower():
-                if new.lower() in map(str.lower, names):
-                    raise draft.rejection(
-                        f"renamed in sqlxflow.yaml leads from {new} back to {new}, so no run could "
-                        "tell whether it has been done. Rename one column at a time."
-                    )
-                names.append(new)
-            taken = [each.name for each in table.columns] + list(self.names.values())
-            if not any(name.lower() in map(str.lower, taken) for name in names[1:]) and names[1:]:
-                self.names[column.name] = names[-1]
+        chains = {column.name: self._chain(column.name, stated) for column in table.columns}
+        # In `{ a: b, b: c }`, b makes room for a.
+        for old in sorted(chains, key=lambda old: len(chains[old])):
+            taken = {self.names.get(name, name).lower() for name in chains}
+            freed = {name.lower() for name in self.names}
+            if chains[old] and chains[old][0].lower() in freed - taken:
+                self.names[old] = chains[old][0]
+            elif chains[old] and taken.isdisjoint(map(str.lower, chains[old])):
+                self.names[old] = chains[old][-1]
         columns = (replace(c, name=self.names.get(c.name, c.name)) for c in table.columns)
         self.table = replace(table, columns=tuple(columns))
+
+    def _chain(self, column: str, stated: dict[str, str]) -> list[str]:
+        """The names that a column has been given, in their order."""
+        names = [column]
+        while (new := stated.get(names[-1].lower())) and new.lower() != names[-1].lower():
+            if new.lower() in map(str.lower, names):
+                raise self._draft.rejection(
+                    f"renamed in sqlxflow.yaml leads from {new} back to {new}, so no run could "
+                    "tell whether it has been done. Rename one column at a time."
+                )
+            names.append(new)
+        return names[1:]
 
     def __bool__(self) -> bool:
         return bool(self.names)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from sqlxflow.causes.base import REBUILD
-from sqlxflow.causes.loads import ColumnsChanged
+from sqlxflow.causes.loads import ColumnsChanged, ColumnUnseen
 from sqlxflow.compiler.checks import column_path, literal
 from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.new_columns import lists_others, own_columns
@@ -60,14 +60,29 @@ def check_count(draft: Draft, query: Columns) -> None:
     used = ", ".join(sorted(redefined(draft.before) & draft.query.table_keys - {draft.table}))
     if not used or draft.action.on_schema_change == "IGNORE":
         return
+    why = "Stop if the query has gained a column since it was looked at. This reads no row."
+    _stop_past(
+        draft, len(query), draft.guard("new columns in", ColumnsChanged(), literal(used)), why
+    )
+
+
+def check_unseen(draft: Draft, table: Table) -> None:
+    """A PIVOT names its columns, but over what only the script makes, they cannot be asked for."""
+    reshapes = any(token.key in ("PIVOT", "UNPIVOT") for token in draft.query.tokens)
+    if reshapes and draft.action.schema_change_unstated and redefined(draft.before):
+        error = draft.guard("a new column for", ColumnUnseen(), literal(draft.action.name))
+        why = "Stop if the query has a column that the table lacks. This reads no row."
+        _stop_past(draft, len(table.columns), error, why)
+
+
+def _stop_past(draft: Draft, count: int, error: str, why: str) -> None:
     nulls = ["SELECT S.* FROM (SELECT 1) LEFT JOIN (", "SELECT *"]
     row = ["  ) LIMIT 0", "  ) AS S ON TRUE", ") AS sqlxflow_row"]
-    error = draft.guard("new columns in", ColumnsChanged(), literal(used))
     head = joined([f"SELECT ERROR({error}) FROM (", indent("\n".join(nulls))], draft.query.line)
     draft.write(
         recursion.selecting(head, draft.query, row, MARK),
-        f"WHERE ARRAY_LENGTH(JSON_KEYS(TO_JSON(sqlxflow_row), 1)) > {len(query)}",
-        why="Stop if the query has gained a column since it was looked at. This reads no row.",
+        f"WHERE ARRAY_LENGTH(JSON_KEYS(TO_JSON(sqlxflow_row), 1)) > {count}",
+        why=why,
         line=draft.query.line,
     )
 

@@ -99,6 +99,8 @@ def _write(
     with draft.between_operations(span.start, commit):
         if query:
             schema_change.check_count(draft, query)
+        else:
+            schema_change.check_unseen(draft, table)
         if staged and early:
             draft.stage(load.rows())
         change.add()

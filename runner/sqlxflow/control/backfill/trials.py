@@ -17,7 +17,7 @@ from sqlxflow.control.backfill.tables import TablePlanner
 from sqlxflow.days import Days
 from sqlxflow.facts.time.windows import span
 from sqlxflow.ports import PermanentError, Warehouse
-from sqlxflow.review.deferral import TableStart
+from sqlxflow.review.clones import TableStart
 from sqlxflow.script.clock import at_moment
 
 DAYS_TRIED = 3

@@ -1,13 +1,15 @@
 """Each form of script that `sqlxflow.script` writes, with the rows that it must leave."""
 
-from sqlxflow.doctor.forms import assertions, builds, loads, protection, versions
+from sqlxflow.doctor.forms import assertions, builds, loads, overwrites, protection, versions
 
 FORMS = [
     *builds.tables_and_views(),
     *builds.materialized_views(),
     *loads.appends(),
     *loads.merges(),
-    *loads.overwrites(),
+    *overwrites.overwrites(),
+    *overwrites.totals(),
+    *loads.histories(),
     *loads.pruning(),
     *loads.schema_changes(),
     *assertions.assertions(),

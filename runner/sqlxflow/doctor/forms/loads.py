@@ -1,17 +1,19 @@
 """Forms that load an incremental table."""
 
-from typing import Any
-
 from sqlxflow.doctor.forms import observations as see
 from sqlxflow.doctor.forms.observations import table_has
+from sqlxflow.doctor.forms.overwrites import MONTHS, RANGES, overwrite
 from sqlxflow.doctor.forms.steps import (
     APPEND,
     BY_DAY,
     DEMANDING,
     MERGE,
     MERGED,
+    MOVED,
     NEW,
     OLD,
+    RECENT,
+    TABLE,
     Config,
     Form,
     Rows,
@@ -21,17 +23,8 @@ from sqlxflow.doctor.forms.steps import (
     select,
 )
 
-RECENT = "day >= '2026-02-01'"
 FILTERED = MERGE | {"bigquery": BY_DAY | {"updatePartitionFilter": RECENT}}
 CLUSTERED = MERGE | {"bigquery": {"clusterBy": ["id"]}}
-# Id 1, which is stored under January, now in February.
-MOVED = "SELECT 1 AS id, 5 AS n, DATE '2026-02-20' AS day"
-MONTHS, RANGES = "DATE_TRUNC(day, MONTH)", "RANGE_BUCKET(id, GENERATE_ARRAY(10, 490, 30))"
-
-
-def _overwrite(partition_by: str, **more: Any) -> Config:
-    layout = {"partitionBy": partition_by} | more
-    return APPEND | {"incrementalStrategy": "INSERT_OVERWRITE", "bigquery": layout}
 
 
 def appends() -> list[Form]:
@@ -158,83 +151,23 @@ def merges() -> list[Form]:
     ]
 
 
-def overwrites() -> list[Form]:
-    strategy = "INSERT_OVERWRITE"
-    days, hours = _overwrite("day"), _overwrite("TIMESTAMP_TRUNC(seen, HOUR)")
-    seen = "TIMESTAMP '2026-02-10 {}+00' AS seen".format
-    demanding = _overwrite("day", requirePartitionFilter=True)
-    filtered = _overwrite("day", updatePartitionFilter=RECENT)
-    keyed, mark = demanding | {"uniqueKey": ["id"]}, "(SELECT MAX(day) FROM <table>)"
-    fresh = f"SELECT * FROM ({select(NEW)})"
-    totals = (
-        "SELECT MIN(id) AS id, SUM(n) AS n, DATE_TRUNC(day, MONTH) AS day "
-        f"FROM ({select(NEW)}) {{}} GROUP BY 3"
-    )
+def histories() -> list[Form]:
+    newer = f"SELECT * FROM ({select(MERGED)}) WHERE id > (SELECT IFNULL(MAX(id), 0) FROM <table>)"
+    todays = "SELECT 7 AS id, 7 AS n, CURRENT_DATE() AS day"
+    gathered = (f"CREATE TABLE <table> AS {select(OLD)}",)
     return [
         Form(
-            "overwrite-days",
-            strategy,
+            "full-refresh-of-watermark",
+            "--full-refresh of a table whose first build has a watermark too",
+            load(APPEND, newer, MERGED, full_refresh=True),
+        ),
+        Form(
+            "change-of-snapshot",
+            "a snapshot that becomes a table",
             [
-                *load(days, [(None, 1), *NEW], [(None, 1), *MERGED], effect="overwrite"),
-                Step(days, [(None, 2)], [(None, 2), *MERGED]),
+                Step(TABLE, todays, OLD, before=gathered, error="only today's"),
+                Step(APPEND, todays, [*OLD, (7, 7)]),
             ],
-        ),
-        Form(
-            "overwrite-hours",
-            f"{strategy} by hours",
-            [
-                Step(hours, select(OLD, seen("03:59:59")), OLD),
-                Step(hours, select([(2, 0)], seen("04:00:00")), [*OLD, (2, 0)]),
-                Step(hours, select(NEW, seen("03:00:00")), [(2, 0), *NEW]),
-            ],
-        ),
-        Form(
-            "overwrite-months",
-            f"{strategy} by months",
-            load(_overwrite(MONTHS), [(41, 5)], [(1, 0), (41, 5)]),
-        ),
-        Form(
-            "overwrite-ranges",
-            f"{strategy} by ranges",
-            load(_overwrite(RANGES), [(41, 5)], [(1, 0), (41, 5)]),
-        ),
-        Form(
-            "overwrite-filter",
-            f"{strategy} with updatePartitionFilter",
-            [*load(filtered, NEW, MERGED), Step(filtered, OLD, MERGED, error="a row outside")],
-        ),
-        Form(
-            "overwrite-key",
-            f"{strategy} with uniqueKey",
-            [*load(keyed, NEW, MERGED), Step(keyed, MOVED, MERGED, error="would double it")],
-        ),
-        Form(
-            "overwrite-window",
-            f"{strategy} from a watermark inside a partition",
-            load(_overwrite(MONTHS), f"{fresh} WHERE day > {mark}", [*OLD, (41, 5)]),
-        ),
-        Form(
-            "overwrite-earlier-end",
-            f"{strategy} of totals, up to an earlier day than the last time",
-            [
-                Step(days, totals.format(""), [(40, 10)]),
-                Step(
-                    days, totals.format(f"WHERE day <= {mark} + 9"), [(40, 10)], error="only part"
-                ),
-            ],
-        ),
-        Form(
-            "overwrite-cut",
-            f"{strategy} of totals, from a bound inside a partition",
-            [
-                Step(days, totals.format(""), [(40, 10)]),
-                Step(days, totals.format(f"WHERE day > {mark} + 9"), [(40, 10)], error="only part"),
-            ],
-        ),
-        Form(
-            "overwrite-required-filter",
-            f"{strategy} with requirePartitionFilter",
-            load(demanding, NEW, MERGED),
         ),
     ]
 
@@ -250,8 +183,8 @@ def pruning() -> list[Form]:
 
     return [
         Form("bytes-of-clustered-merge", "uniqueKey with clusterBy", billed(CLUSTERED)),
-        Form("bytes-of-months", "INSERT_OVERWRITE by months", billed(_overwrite(MONTHS))),
-        Form("bytes-of-ranges", "INSERT_OVERWRITE by ranges", billed(_overwrite(RANGES))),
+        Form("bytes-of-months", "INSERT_OVERWRITE by months", billed(overwrite(MONTHS))),
+        Form("bytes-of-ranges", "INSERT_OVERWRITE by ranges", billed(overwrite(RANGES))),
     ]
 
 

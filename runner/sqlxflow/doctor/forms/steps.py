@@ -22,6 +22,9 @@ DEMANDING = BY_DAY | {"requirePartitionFilter": True}
 OLD: Rows = [(1, 0), (40, 0)]
 NEW: Rows = [(40, 5), (41, 5)]
 MERGED: Rows = [(1, 0), *NEW]
+RECENT = "day >= '2026-02-01'"
+# Id 1, which is stored under January, now in February.
+MOVED = "SELECT 1 AS id, 5 AS n, DATE '2026-02-20' AS day"
 
 
 class Ran(NamedTuple):

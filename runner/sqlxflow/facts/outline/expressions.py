@@ -1,5 +1,6 @@
 """Reads an expression into a term. It checks no syntax: what it cannot tell apart is `other`."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from sqlxflow.facts.outline.terms import (
     CLOCKS,
     COMPARISONS,
     DIFFERENCES,
+    EVERY,
     NONE,
     Locus,
     Relation,
@@ -30,6 +32,7 @@ from sqlxflow.facts.outline.terms import (
 
 _TYPES = frozenset({"DATE", "DATETIME", "TIMESTAMP", "TIME", "NUMERIC", "BIGNUMERIC", "JSON"})
 _AFTER_ARGUMENTS = ("IGNORE", "RESPECT", "HAVING", "ORDER", "LIMIT")
+_UNSTEADY_JAVASCRIPT = re.compile(r"\brandom\b|\bDate\.now\b|\bDate\(\s*\)")
 _BEFORE_SIGN = frozenset({"", "+", "-", "*", "/", "INTERVAL"})
 
 
@@ -298,7 +301,11 @@ class Expressions:
         given = dict(zip(parameters, args, strict=False))
         found = self.term(body, Scope(values=given, is_function=True))
         self.text, self.functions[name] = text, function
-        return Term("alias", [found], name)
+        if not (body and body[0].kind == "string"):
+            return Term("alias", [found], name)
+        # JavaScript may make anything of its arguments.
+        by_chance = [Term("RAND")] if _UNSTEADY_JAVASCRIPT.search(body[0].text) else []
+        return Term("alias", [found, Term("test", [*args, *by_chance])], name)
 
     def _reading(self, name: str, items: Items, zone: list[Term]) -> Term:
         place = self.place(items)
@@ -321,6 +328,7 @@ class Expressions:
                 break
             named = (relation.named(first) for _, relation in each.sources)
             found = each.values.get(first) or next(filter(None, named), None)
+            found = found or (whole_row(aliased) if aliased and not fields else None)
             # No schema says whether an inner table has such a column. It does, unless the outer
             # query's is a plain value, such as a window's start or a calendar's day.
             is_plain = not (found and found.row and each.sources) or found in self.calendars
@@ -347,6 +355,12 @@ class Expressions:
 
 def struct(relation: Relation) -> Term:
     return Term("STRUCT", [term for _, term in relation.columns], relation=relation)
+
+
+def whole_row(relation: Relation) -> Term:
+    """As `TO_JSON_STRING(t)` takes it."""
+    rest = [Term("column", (), EVERY, sources=frozenset({source})) for source, _ in relation.rest]
+    return Term("STRUCT", [*(term for _, term in relation.columns), *rest], relation=relation)
 
 
 def _field(whole: Term, name: str) -> Term:

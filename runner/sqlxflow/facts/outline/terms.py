@@ -31,6 +31,8 @@ _SAME_TIME = CHOICES | frozenset(
 )
 _SHOWS_MINUTES = re.compile(r"%(?:[MSTXRcs]|E.S)")
 _YEAR = re.compile(r"\d{4}")
+# The name of a `column` that stands for all of its table's.
+EVERY = "(every column)"
 NONE: frozenset["Term"] = frozenset()
 
 

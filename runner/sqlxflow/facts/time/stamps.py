@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from sqlxflow.compiler.cycles import reachable
 from sqlxflow.compiler.manifest import Target
+from sqlxflow.facts.outline.expressions import whole_row
 from sqlxflow.facts.outline.flow import Flow, flows_of
-from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term
+from sqlxflow.facts.outline.terms import CLOCKS, EVERY, Relation, Term
 from sqlxflow.facts.project import Facts, cached, target_of
 from sqlxflow.facts.texts import mentions_clock, table_of
 
@@ -81,7 +82,9 @@ def stored_values(facts: Facts, table: str, column: str) -> Iterator[tuple[str, 
             if write.table != table:
                 continue
             is_view = write.verb == "VIEW" or (write.verb == "QUERY" and flow.action.kind == "view")
-            if term := write.rows.get(column):
+            if column == EVERY:
+                yield name, is_view, whole_row(write.rows)
+            elif term := write.rows.get(column):
                 yield name, is_view, term
             elif unnamed := [t for n, t in write.rows.columns if not n and t.as_is]:
                 # An INSERT with no list of columns fills them by position.

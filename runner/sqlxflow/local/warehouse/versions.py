@@ -9,7 +9,7 @@ import duckdb
 from msgspec import json
 
 from sqlxflow.local.warehouse.database import Database
-from sqlxflow.local.warehouse.entries import Entry, EntryKey, RoutineEntry, TableEntry
+from sqlxflow.local.warehouse.entries import EntryKey, RoutineEntry, TableEntry
 from sqlxflow.local.warehouse.sources.folder import SourceTables
 from sqlxflow.messages import digest
 from sqlxflow.metadata import Table
@@ -34,20 +34,16 @@ def version(database: Database, sources: SourceTables, lookup: Lookup) -> Versio
     token = f"{commit.tick}:{commit.at}:{digest(json.encode(entry).decode())}"
     table = entry.table if isinstance(entry, TableEntry) else None
     is_file = isinstance(entry, TableEntry) and bool(entry.source)
+    text = entry.text if isinstance(entry, RoutineEntry) else ""
     return Version(
         token=token,
         changed_at=sources.changed_at(key.target) if is_file else commit.at,
-        definition=_definition(entry),
-        statement=entry.text if isinstance(entry, RoutineEntry) else "",
+        definition=table.query if table else text,
+        statement=text,
+        body=text,
         expires=table is not None and _has_option(table, "expiration_timestamp"),
         doubt=_doubt(table) if table else "",
     )
-
-
-def _definition(entry: Entry) -> str:
-    if isinstance(entry, TableEntry):
-        return entry.table.query
-    return entry.text if isinstance(entry, RoutineEntry) else ""
 
 
 def _doubt(table: Table) -> str:

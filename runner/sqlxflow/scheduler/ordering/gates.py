@@ -51,6 +51,18 @@ def shut(state: State, graph: RunGraph, manifest: Manifest, action: str) -> Iter
             yield Gate(gate, unchecked=table)
 
 
+def has_passed(state: State, manifest: Manifest, gate: str) -> bool:
+    """Tell whether an assertion found nothing in the rows that are there now."""
+    passed = last_status(state, gate) == "succeeded"
+    return passed and _verdict_stands(state, facts_of(manifest), gate)
+
+
+def last_status(state: State, gate: str) -> str:
+    write = locks.last_write_of(state, gate)
+    result = write and state.result_at(write.result_key)
+    return result.status if result else ""
+
+
 def _verdict_stands(state: State, facts: Facts, gate: str) -> bool:
     write = locks.last_write_of(state, gate)
     result = write and state.result_at(write.result_key)

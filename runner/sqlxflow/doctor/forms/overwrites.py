@@ -1,0 +1,144 @@
+"""Forms that replace partitions, and the guards that keep them from losing rows."""
+
+from typing import Any
+
+from sqlxflow.doctor.forms.steps import (
+    APPEND,
+    MERGED,
+    MOVED,
+    NEW,
+    OLD,
+    RECENT,
+    Config,
+    Form,
+    Rows,
+    Step,
+    load,
+    select,
+)
+
+MONTHS, RANGES = "DATE_TRUNC(day, MONTH)", "RANGE_BUCKET(id, GENERATE_ARRAY(10, 490, 30))"
+
+
+def overwrite(partition_by: str, **more: Any) -> Config:
+    layout = {"partitionBy": partition_by} | more
+    return APPEND | {"incrementalStrategy": "INSERT_OVERWRITE", "bigquery": layout}
+
+
+def overwrites() -> list[Form]:
+    strategy = "INSERT_OVERWRITE"
+    days, hours = overwrite("day"), overwrite("TIMESTAMP_TRUNC(seen, HOUR)")
+    seen = "TIMESTAMP '2026-02-10 {}+00' AS seen".format
+    demanding = overwrite("day", requirePartitionFilter=True)
+    filtered = overwrite("day", updatePartitionFilter=RECENT)
+    keyed, mark = demanding | {"uniqueKey": ["id"]}, "(SELECT MAX(day) FROM <table>)"
+    fresh = f"SELECT * FROM ({select(NEW)})"
+    totals = (
+        "SELECT MIN(id) AS id, SUM(n) AS n, DATE_TRUNC(day, MONTH) AS day "
+        f"FROM ({select(NEW)}) {{}} GROUP BY 3"
+    )
+    return [
+        Form(
+            "overwrite-days",
+            strategy,
+            [
+                *load(days, [(None, 1), *NEW], [(None, 1), *MERGED], effect="overwrite"),
+                Step(days, [(None, 2)], [(None, 2), *MERGED]),
+            ],
+        ),
+        Form(
+            "overwrite-hours",
+            f"{strategy} by hours",
+            [
+                Step(hours, select(OLD, seen("03:59:59")), OLD),
+                Step(hours, select([(2, 0)], seen("04:00:00")), [*OLD, (2, 0)]),
+                Step(hours, select(NEW, seen("03:00:00")), [(2, 0), *NEW]),
+            ],
+        ),
+        Form(
+            "overwrite-months",
+            f"{strategy} by months",
+            load(overwrite(MONTHS), [(41, 5)], [(1, 0), (41, 5)]),
+        ),
+        Form(
+            "overwrite-ranges",
+            f"{strategy} by ranges",
+            load(overwrite(RANGES), [(41, 5)], [(1, 0), (41, 5)]),
+        ),
+        Form(
+            "overwrite-filter",
+            f"{strategy} with updatePartitionFilter",
+            [*load(filtered, NEW, MERGED), Step(filtered, OLD, MERGED, error="a row outside")],
+        ),
+        Form(
+            "overwrite-key",
+            f"{strategy} with uniqueKey",
+            [*load(keyed, NEW, MERGED), Step(keyed, MOVED, MERGED, error="would double it")],
+        ),
+        Form(
+            "overwrite-window",
+            f"{strategy} from a watermark inside a partition",
+            load(overwrite(MONTHS), f"{fresh} WHERE day > {mark}", [*OLD, (41, 5)]),
+        ),
+        Form(
+            "overwrite-earlier-end",
+            f"{strategy} of totals, up to an earlier day than the last time",
+            [
+                Step(days, totals.format(""), [(40, 10)]),
+                Step(
+                    days, totals.format(f"WHERE day <= {mark} + 9"), [(40, 10)], error="only part"
+                ),
+            ],
+        ),
+        Form(
+            "overwrite-cut",
+            f"{strategy} of totals, from a bound inside a partition",
+            [
+                Step(days, totals.format(""), [(40, 10)]),
+                Step(days, totals.format(f"WHERE day > {mark} + 9"), [(40, 10)], error="only part"),
+            ],
+        ),
+        Form(
+            "overwrite-required-filter",
+            f"{strategy} with requirePartitionFilter",
+            load(demanding, NEW, MERGED),
+        ),
+    ]
+
+
+def totals() -> list[Form]:
+    months, rows = overwrite("day"), "FROM <base>"
+    stored: Rows = [(40, 2), (41, 4), (42, 9)]
+    base = (f"CREATE TABLE <base> AS {select(stored)}",)
+
+    def average(day: int) -> str:
+        # This end follows the clock, and is the same on any day.
+        end = f"CURRENT_DATE() - DATE_DIFF(CURRENT_DATE(), DATE '2026-02-{day}', DAY)"
+        columns = f"0 AS id, CAST(AVG(n) AS INT64) AS n, {MONTHS} AS day"
+        return f"SELECT {columns} {rows} WHERE day <= {end} GROUP BY 3"
+
+    each = f"SELECT id, SUM(n) AS n, {MONTHS} AS day {rows} {{}} GROUP BY 1, 3".format
+    added = (
+        "SELECT a.id, a.n + IFNULL(b.n, 0) AS n, a.day "
+        f"FROM ({each('WHERE day > (SELECT MAX(day) + 9 FROM <table>)')}) AS a "
+        "LEFT JOIN <table> AS b ON a.id = b.id AND a.day = b.day"
+    )
+    return [
+        Form(
+            "overwrite-average",
+            "INSERT_OVERWRITE of averages, whose end lies inside a partition",
+            [
+                Step(months, average(10), [(0, 2)], before=base),
+                Step(months, average(11), [(0, 3)]),
+                Step(months, average(10), [(0, 3)], error="only part"),
+            ],
+        ),
+        Form(
+            "overwrite-added-totals",
+            "INSERT_OVERWRITE that adds to its stored totals",
+            [
+                Step(months, each(""), stored, before=base),
+                Step(months, added, stored, error="only part"),
+            ],
+        ),
+    ]
