@@ -509,13 +509,20 @@ def test_a_correction_may_lower_the_newest_totals(bench):
     assert bench.rows("n") == [(2,)]
 
 
-def test_an_average_that_another_program_stored_is_not_cut_on_trust(bench):
-    bench.sql(
-        f"{HOURS}; CREATE TABLE d.t PARTITION BY day AS SELECT DATE '2026-03-02' AS day, 2.0 AS n"
-    )
-    assert "only part of the partition" in until(bench, "AVG(n)", 2).failure()
-    until(bench, "AVG(n)", 4).run()
-    assert bench.rows("n") == [(0.75,)]
+@pytest.mark.parametrize(("total", "stored", "whole"), [("AVG(n)", 2.0, 0.75), ("SUM(n)", 6, 3)])
+def test_totals_that_another_program_stored_are_not_cut_on_trust(bench, total, stored, whole):
+    row = f"SELECT DATE '2026-03-02' AS day, {stored} AS n"
+    bench.sql(f"{HOURS}; CREATE TABLE d.t PARTITION BY day AS {row}")
+    assert "only part of the partition" in until(bench, total, 2).failure()
+    until(bench, total, 4).run()
+    assert bench.rows("n") == [(whole,)]
+
+
+def test_a_load_of_earlier_days_does_not_forget_the_latest_end(bench):
+    bench.sql(HOURS)
+    until(bench, "SUM(n)", 3).run()
+    until(bench, "SUM(n)", 0).run()
+    assert "only part of the partition" in until(bench, "SUM(n)", 2).failure()
 
 
 @pytest.mark.parametrize("whole", [False, True])
@@ -550,3 +557,16 @@ def test_whatever_the_order_of_ends_no_total_loses_a_row(bench, total):
         assert bool(outcome.error) == (hour < min(furthest, len(values)))
         furthest = max(furthest, hour)
         assert bench.rows("n") == [(of(values[:furthest]),)]
+
+
+def test_ends_may_advance_through_days_that_a_first_build_with_no_end_had_not_seen(bench):
+    bench.sql(HOURS)
+    later = until(bench, "SUM(n)", 0).action.statements.query.text
+    first = "SELECT DATE '2026-03-01' AS day, 0 AS n"
+    end = "${dataform.projectConfig.vars.end}"
+    later = later.replace("2026-03-02 00:00:00", end)
+    bench.define(OVERWRITE, f"${{when(incremental(), `{later}`, `{first}`)}}").run()
+    assert bench.table.labels["sqlxflow_end"]
+    for hour in (1, 2, 3):
+        until(bench, "SUM(n)", hour).run()
+    assert bench.rows("n") == [(0,), (6,)]

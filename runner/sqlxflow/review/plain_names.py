@@ -78,10 +78,12 @@ def _differs(action: Action, routine: Target, warehouse: Warehouse) -> bool:
     [stored] = warehouse.versions([Lookup(routine, "routine")])
     if stored is None or not stored.body:
         return False
-    whole = rf"""(?:^|[;("']|AS|\)){re.escape(squashed(stored.body))}[)"']*(?:$|;|(?i:OPTIONS))"""
+    whole = (
+        rf"""(?:^|[;("']|(?i:AS)|\)){re.escape(squashed(stored.body))}[)"']*(?:$|;|(?i:OPTIONS))"""
+    )
     texts = (
         statement.between(statement.tokens[0].start, statement.tokens[-1].end).text
         for branch in action.branches
         for statement in split(branch.in_order, action.file)
     )
-    return not any(re.search(whole, squashed(text), re.IGNORECASE) for text in texts)
+    return not any(re.search(whole, squashed(text)) for text in texts)

@@ -1,8 +1,9 @@
-"""Where the window of an overwrite of totals last ended, which no stored total shows.
+"""How far the windows of an overwrite of totals have reached, which no stored total shows.
 
 The table keeps it in a label, so that it holds on any backend and needs no run state.
 """
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
@@ -38,6 +39,21 @@ def of_load(draft: Draft, first_build: bool = False) -> datetime | None:
     found = span(facts, name, now, first_build)
     # A first build with no end has all that there is so far.
     return (found.end or now) if found else None
+
+
+def after_load(draft: Draft, table: Table) -> datetime | None:
+    """Only the newest partition may be cut, so a load that cuts none may be of earlier ones."""
+    last, end = recorded(table), of_load(draft)
+    if not (last and end and end < last and table.partitioning):
+        return end
+    from sqlxflow.facts.time import dates
+    from sqlxflow.facts.time.windows import window
+
+    found = window(facts_of(draft.manifest), draft.action.name)
+    unit, local = dates.coarser(table.partitioning.unit, found.grain), dates.local(end, found.zone)
+    with suppress(*dates.UNKNOWN):
+        return last if dates.floor(local, unit) == local else end
+    return end
 
 
 def record(draft: Draft, old: Table | None, end: datetime | None) -> None:

@@ -157,7 +157,7 @@ def _draft(
         if kept:
             history.spare(later, old, kept)
         history.mark(later, old)
-        ends.record(later, old, None if days else ends.of_load(later))
+        ends.record(later, old, None if days else ends.after_load(later, old))
         rebuild.check_load(later, old, warehouse)
         update_table(later, old, warehouse)
         return later

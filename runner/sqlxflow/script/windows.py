@@ -23,7 +23,7 @@ from sqlxflow.facts.time.periods import Period
 from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Partitioning
-from sqlxflow.ports import Warehouse
+from sqlxflow.ports import Lookup, Warehouse
 from sqlxflow.script import ends
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
@@ -58,6 +58,7 @@ class Windows:
         self, load: FilteredLoad, partitioning: Partitioning, warehouse: Warehouse
     ) -> None:
         self._load, self._by, draft = load, partitioning, load.draft
+        self._warehouse = warehouse
         self._types = {each.name.lower(): each.type for each in load.columns}
         self._now = moment_of(draft.manifest)
         self._stored = self._partition_of(quoted(load.target, partitioning.column))
@@ -202,6 +203,10 @@ class Windows:
         """An end inside a stored partition loses rows only if an earlier load had a later one."""
         last, end = ends.recorded(self._load.table), ends.of_load(self._load.draft)
         is_behind = bool(last and end and end < last)
+        if end and not (last or doubt.is_counted):
+            # Another program has loaded it, with any rows that there were by then.
+            [version] = self._warehouse.versions([Lookup(self._load.action.target, "output")])
+            is_behind = bool(version and end.timestamp() < version.changed_at)
         if last and end and not is_behind:
             # The last load tells only of the partition in which it ended.
             just_before = f"TIMESTAMP '{last - timedelta(microseconds=1)}'"

@@ -98,11 +98,15 @@ class Condition:
         return (touches or self.by_shard) and self.moves(self.term)
 
     @property
+    def stored_arms(self) -> list[Relation]:
+        """The arms of the overwrite's own query that take rows back from its table."""
+        flow = self.query.values.flow
+        arms = flow.stored_arms if isinstance(flow, Opened) and not self.query.upstream else ()
+        return [arm for arm in arms if arm.sources <= self.query.rows.sources]
+
+    @property
     def returns_stored_rows(self) -> bool:
-        flow, rows = self.query.values.flow, self.query.rows
-        if isinstance(flow, Opened) and any(
-            arm.sources <= rows.sources for arm in flow.stored_arms
-        ):
+        if self.stored_arms:
             return True
         # As one side of a FULL JOIN.
         if self.test.arms and any(source.table == self.table for source in self.term.sources):

@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.flow import UNREADABLE
-from sqlxflow.facts.outline.table_functions import Opened, opened_flow
+from sqlxflow.facts.outline.table_functions import opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term, conjuncts
 from sqlxflow.facts.overwrites.conditions import Condition, conditions_of
 from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, doubt, left_out
@@ -75,19 +75,17 @@ def cuts_of(
 ) -> Cuts:
     """`types` has the table's columns in lower case, and `moment` is the run's."""
     with suppress(*UNREADABLE):
-        if (flow := opened_flow(facts, name)).understood:
+        if opened_flow(facts, name).understood:
             conditions = conditions_of(facts, name, list(types), by.column)
             finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
-            return _cuts(flow, conditions, finder, moment)
+            return _cuts(conditions, finder, moment)
     return Cuts([Doubt("in SQL that could not be followed", [])], [])
 
 
-def _cuts(
-    flow: Opened, conditions: list[Condition], finder: "_Finder", moment: datetime | None
-) -> Cuts:
+def _cuts(conditions: list[Condition], finder: "_Finder", moment: datetime | None) -> Cuts:
     reading, kept = [each for each in conditions if each.term.op == "rows"], []
     returning = next((each for each in reading if each.returns_stored_rows), None)
-    if returning and not (kept := brought_back(flow, returning, moment)):
+    if returning and not (kept := brought_back(returning, moment)):
         return Cuts([], [])
     if new_rows := next(filter(_takes_only_new_rows, conditions), None):
         return Cuts([Window(new_rows.text, [])], kept)

@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.filters import tests_of
-from sqlxflow.facts.outline.table_functions import Opened
 from sqlxflow.facts.outline.terms import AGGREGATES, Term
 from sqlxflow.facts.overwrites.conditions import Condition
 from sqlxflow.facts.time.rendering import Piece
@@ -19,10 +18,10 @@ class Keys(NamedTuple):
     columns: list[str]
 
 
-def brought_back(flow: Opened, reading: Condition, moment: datetime | None) -> list[Piece]:
+def brought_back(reading: Condition, moment: datetime | None) -> list[Piece]:
     """The window of the stored rows that the query returns. Empty if it returns them all."""
     found: list[Piece] = []
-    for arm in flow.stored_arms:
+    for arm in reading.stored_arms:
         tests = (test for test in tests_of(arm) if test.term.op != "rows")
         conditions = (Condition(reading.query, test, [], [], reading.table) for test in tests)
         # To leave out the keys that the new rows have is the query's own business.
