@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.backfill.test_backfill_windows import MARCH, VARS, days, define, loaded, numbers
+from tests.backfill.test_backfill_windows import KEPT, MARCH, VARS, days, define, loaded, numbers
 from tests.conftest import SETTINGS
 
 NEWEST = "(SELECT MAX(day) FROM ${self()})"
@@ -175,3 +175,11 @@ def test_a_procedure_that_only_inserts_is_not_run_for_each_window(project, first
     project.write(days(1, 2, 3, 4, times=10))
     project.cli(*MARCH, fails=not first)
     assert numbers(project) == ([1, 20, 30, 4] if first else [1, 2, 3, 4])
+
+
+def test_a_log_of_the_run_does_not_hide_that_the_first_build_is_whole(project):
+    log = "CREATE OR REPLACE PROCEDURE ${self()}(moment TIMESTAMP) BEGIN SELECT moment; END"
+    after = "post_operations { CALL ${ref('log')}(CURRENT_TIMESTAMP()) }"
+    loaded(project, log="config { hasOutput: true } " + log, t=f"{KEPT} {after}")
+    project.cli("backfill", "--from", "2026-03-01", "--to", "2026-03-02", "--actions", "t")
+    assert numbers(project) == [10, 20, 3, 4]

@@ -199,6 +199,9 @@ def test_a_description_that_bigquery_would_refuse_is_a_warning(build):
         TABLE + f"SELECT 1 ${{['WHERE TRUE', {MARKET}].join(' ')}}",
         TABLE + f"SELECT '${{['JP', {MARKET}].filter(Boolean).join()}}', '${{[1, [][0]].join()}}'",
         LOAD + "js { const incremental = ctx.incremental() } SELECT ${incremental ? 1 : 2}",
+        LOAD + "js { const f = (incremental) => when(incremental, 1) } SELECT ${f(incremental())}",
+        LOAD + "/* if (incremental) we take new rows */ SELECT if(incremental, 1, 0)",
+        TABLE + f"js {{ console.log(['vars', {MARKET}].join(', ')) }} SELECT 1",
         LOAD + "SELECT ${ctx.incremental && ctx.incremental() ? 1 : 2}",
     ],
 )

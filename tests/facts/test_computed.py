@@ -51,6 +51,7 @@ RIGHT = [
     "EXECUTE IMMEDIATE FORMAT('CREATE TEMP TABLE %s AS SELECT * FROM d.events', 'events')",
     "EXECUTE IMMEDIATE FORMAT('INSERT ops.log VALUES (%T)', 'x; DELETE FROM d.events')",
     "CREATE OR REPLACE FUNCTION d.twice(n INT64) AS (n * 2)",
+    "CREATE OR REPLACE FUNCTION d.one() AS (1); SELECT d.one() FROM ${ref('events')}",
 ]
 
 
@@ -126,6 +127,11 @@ def beside_production(project, sql, text="", stored=""):
         (JOBS, "delete\nfrom `demo-project`.`DATASET`.events where true"),
         (JOBS, "-- Nightly.\nTRUNCATE TABLE DATASET.events"),
         (f"SET @@dataset_id = 'DATASET'; {JOBS}", "DELETE events WHERE TRUE"),
+        (
+            JOBS.replace("job.text", "'BEGIN ' || job.text || '; END'"),
+            "TRUNCATE TABLE DATASET.events",
+        ),
+        (JOBS, "DELETE DATASET.events WHERE 'a missed call today' != ''"),
         (NAMED, "DATASET.events"),
         (NAMED.replace("%s", "`demo-project.%s`"), "DATASET.events"),
         (

@@ -141,6 +141,8 @@ def test_a_change_of_type_erases_a_snapshot_only_if_it_is_named(bench, kind, con
 
 
 TODAYS = "SELECT CURRENT_DATE() AS day, units FROM d.x"
+DAY = "${dataform.projectConfig.vars.day}"
+ONLY_NEW = "${when(incremental(), 'WHERE units NOT IN (SELECT units FROM d.t)')}"
 OUTPUT = 'type: "operations", hasOutput: true'
 REPLACE = "CREATE OR REPLACE TABLE ${self()} AS "
 
@@ -234,7 +236,13 @@ def test_a_full_refresh_may_carry_stored_values_over(bench, body):
 
 @pytest.mark.parametrize(
     "query",
-    ["SELECT id FROM d.x WHERE id > (SELECT MAX(id) FROM d.t)", "SELECT id FROM ${ref('s')}"],
+    [
+        "SELECT id FROM d.x WHERE id > (SELECT MAX(id) FROM d.t)",
+        "SELECT id FROM ${ref('s')}",
+        "pre_operations { DECLARE top DEFAULT 0;"
+        "IF TRUE THEN SET top = (SELECT MAX(id) FROM d.t); END IF }"
+        "SELECT id FROM d.x WHERE id > top",
+    ],
 )
 def test_a_full_refresh_whose_watermark_cannot_be_set_back_is_refused(bench, query):
     stage = "config { type: 'table' } SELECT id FROM d.x WHERE id > " + NEWEST
@@ -262,13 +270,16 @@ def test_a_full_refresh_erases_a_snapshot_only_if_it_is_named(bench, column, kep
 @pytest.mark.parametrize(
     ("config", "body", "kept"),
     [
-        ("", "SELECT DATE '${dataform.projectConfig.vars.day}' AS day, units FROM d.x", True),
+        ("", f"SELECT DATE '{DAY}' AS day, units FROM d.x", True),
         ("", "SELECT c.day, x.* FROM d.x JOIN d.calendar AS c ON c.day = CURRENT_DATE()", True),
         (
             ', uniqueKey: ["day"]',
             "SELECT EXTRACT(DAYOFYEAR FROM CURRENT_DATE()) AS day, units FROM d.x",
             True,
         ),
+        ("", f"SELECT EXTRACT(YEAR FROM CURRENT_DATE()) AS y, units FROM d.x {ONLY_NEW}", False),
+        ("", f"SELECT DATE '{DAY}' AS day, units FROM d.x {ONLY_NEW}", False),
+        ("", "SELECT EXTRACT(YEAR FROM CURRENT_DATE()) AS y, units FROM d.x", True),
         ("", "SELECT c.day, 5 AS units FROM d.calendar AS c WHERE c.day = CURRENT_DATE()", False),
         (
             "",
@@ -304,3 +315,19 @@ def test_a_pivot_over_what_no_dry_run_can_see_leaves_no_column_out(bench):
     bench.sql("ALTER TABLE d.t ADD COLUMN n_fall INT64")
     bench.run()
     assert bench.rows("n_fall") == [(1,), (None,), (None,)]
+
+
+def test_a_spared_snapshot_still_gets_a_day_that_it_lacks(bench):
+    bench.sql("CREATE TABLE d.x AS SELECT 5 AS units")
+    year = "DATE_TRUNC(CURRENT_DATE(), YEAR) AS a_year, CURRENT_TIMESTAMP() AS loaded_at, "
+    bench.define(APPEND, TODAYS.replace("SELECT ", f"SELECT {year}")).run()
+    bench.sql("UPDATE d.t SET day = day - 1 WHERE TRUE")
+    for _ in range(2):
+        bench.run(full_refresh=True)
+        assert bench.rows("COUNT(*), COUNT(DISTINCT day)") == [(2, 2)]
+
+
+def test_dates_that_an_operation_has_changed_are_no_history(bench):
+    bench.project.write({"definitions/later.sqlx": "UPDATE d.t SET day = day + 7 WHERE units = 1"})
+    gathered(bench, 1, 2).define('type: "table"', TODAYS).run()
+    assert bench.rows("units") == [(5,)]

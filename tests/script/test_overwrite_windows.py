@@ -570,3 +570,37 @@ def test_ends_may_advance_through_days_that_a_first_build_with_no_end_had_not_se
     for hour in (1, 2, 3):
         until(bench, "SUM(n)", hour).run()
     assert bench.rows("n") == [(0,), (6,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "window"),
+    [
+        ("SELECT day, COUNT(*) AS n FROM d.y {} GROUP BY 1", "WHERE seen >= NOW"),
+        (
+            "SELECT y.* FROM d.y JOIN d.c ON TRUE {}",
+            "WHERE y.seen >= NOW OR c.changed >= DATE(NOW) + 9",
+        ),
+        (
+            "SELECT DATE(seen, 'Etc/GMT+9') AS day, AVG(id) AS n FROM d.y AS y {} GROUP BY 1",
+            "WHERE y.day >= DATE(NOW)",
+        ),
+    ],
+)
+def test_a_window_on_another_time_is_seen_where_no_total_shrinks(bench, query, window):
+    age = datetime.now(UTC) - datetime(2026, 3, 2, 9, 20, tzinfo=UTC)
+    now = f"CURRENT_TIMESTAMP() - INTERVAL {age.total_seconds():.0f} SECOND"
+    rows = "FROM UNNEST([{}]) AS id, UNNEST([TIMESTAMP '2026-03-02' + INTERVAL id HOUR]) AS seen"
+    rows = f"SELECT id, seen, DATE(seen) AS day {rows}"
+    bench.sql(f"{CHANGES}; CREATE TABLE d.y AS {rows.format('-1, 8')}")
+    load(bench, "day", query, window.replace("NOW", f"({now})"))
+    bench.sql(f"INSERT d.y {rows.format('10, 11')}")
+    assert "only part of the partition" in bench.failure()
+
+
+def test_a_condition_that_only_prunes_a_joined_table_lets_rows_be_deleted(bench):
+    bench.sql(CHANGES)
+    window = f"WHERE DATE(x.seen) >= '2026-03-02' AND c.{RECENT}"
+    load(bench, DAYS, "SELECT x.*, c.changed FROM d.x JOIN d.c ON c.id >= x.id {}", window)
+    bench.sql("DELETE d.x WHERE id IN (2, 3)")
+    bench.run()
+    assert bench.rows("id") == [(1,), (4,)]

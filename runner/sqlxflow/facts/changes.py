@@ -158,6 +158,8 @@ class Run:
         for text in given:
             tokens = tokenize(text) if self._is_new(text, line) else []
             for inner in (each for span in split_script(tokens) for each in span.steps):
+                if inner.verb.lower().startswith(UNKNOWN):
+                    yield Change(step.verb, ("*",), line)
                 yield from self.changes(inner, texts, line, depth + 1)
 
     def _called(self, step: Segment, texts: Texts, line: int, depth: int) -> Iterator[Change]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sqlxflow.compiler.manifest import Action, Manifest, Overrides, Target
 from sqlxflow.compiler.names import as_written
 from sqlxflow.facts.changes import Change, Procedure, changes_on_running, procedures_of
+from sqlxflow.facts.mentions import named_in
 from sqlxflow.facts.project import Facts, cached, facts_of, target_of
 
 _ERASING = ("DELETE", "UPDATE", "MERGE", "TRUNCATE", "DROP")
@@ -76,9 +77,9 @@ class Namings:
         """Tell whether data decides what it changes, so that it may be production's."""
         return _does_damage(change) and change.is_untold(self._manifest.project)
 
-    def names_own_tables(self, action: Action) -> bool:
-        named = (_key(self._manifest, t) for t, _ in facts_of(self._manifest).of(action).named)
-        return not self._own.isdisjoint(named)
+    def names_own_tables(self, sql: str) -> bool:
+        named = (target_of(each.path, "") for each in named_in(sql))
+        return any(_key(self._manifest, target) in self._own for target in named)
 
     def _called(self, path: tuple[str, ...]) -> list[Procedure]:
         """Under a name that is not this run's own, production's version may be the stored one."""

@@ -10,9 +10,11 @@ from collections.abc import Callable, Collection, Iterator
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest, Target
+from sqlxflow.facts.changes import Change
 from sqlxflow.facts.namings import namings_of
 from sqlxflow.facts.project import Facts, facts_of
 from sqlxflow.facts.statements import split
+from sqlxflow.googlesql.lexer import find
 from sqlxflow.ports import Lookup, Warehouse
 from sqlxflow.review.guard import listed
 from sqlxflow.script.stored_code import with_procedures
@@ -55,9 +57,10 @@ def _objections(
                 verb = "might" if "*" in name else "would"
                 yield f"{where} {verb} change {name}, which is not this run's own."
             elif routine := namings.replaced_routine(change):
-                if namings.names_own_tables(action):
+                texts = _statements_at(action, change)
+                if any(map(namings.names_own_tables, texts)):
                     yield f"{where} would point production's routine {name} at this run's tables."
-                elif warehouse and _differs(action, routine, warehouse()):
+                elif warehouse and _differs(texts, routine, warehouse()):
                     yield f"{where} would give production's routine {name} another body."
             # No guard can go into a procedure. With no flag, this may be production's own run.
             elif (
@@ -68,7 +71,22 @@ def _objections(
                 yield f"{where} calls a procedure whose SQL does not tell which table it changes."
 
 
-def _differs(action: Action, routine: Target, warehouse: Warehouse) -> bool:
+def _statements_at(action: Action, change: Change) -> list[str]:
+    """Those that may make a change. A procedure or dynamic SQL may get its text from any."""
+    found = [each for branch in action.branches for each in split(branch.in_order, action.file)]
+    name = change.path[-1].lower()
+    making = [
+        each
+        for each in found
+        if change.line in each.sql.lines and each.tokens[0].key == "CREATE"
+        if any(name in token.text.lower() for token in each.tokens[: find(each.tokens, 0, "(")])
+    ]
+    return [
+        each.between(each.tokens[0].start, each.tokens[-1].end).text for each in making or found
+    ]
+
+
+def _differs(texts: list[str], routine: Target, warehouse: Warehouse) -> bool:
     """To make a routine again as it is, as most runs do, changes nothing for production."""
 
     def squashed(sql: str) -> str:
@@ -80,10 +98,5 @@ def _differs(action: Action, routine: Target, warehouse: Warehouse) -> bool:
         return False
     whole = (
         rf"""(?:^|[;("']|(?i:AS)|\)){re.escape(squashed(stored.body))}[)"']*(?:$|;|(?i:OPTIONS))"""
-    )
-    texts = (
-        statement.between(statement.tokens[0].start, statement.tokens[-1].end).text
-        for branch in action.branches
-        for statement in split(branch.in_order, action.file)
     )
     return not any(re.search(whole, squashed(text)) for text in texts)

@@ -20,6 +20,7 @@ _CHANGED_NAMES = rf"""UNNEST(REGEXP_EXTRACT_ALL(
   REGEXP_REPLACE(LOWER({_SQL}), r'`|\s+(?:into|from|overwrite|if\s+exists)\b', ''),
   r'\b(?:insert|merge|update|delete|load\s+data|table|view|schema|call)\s+([\w.:-]+)'
 ))"""
+_RUNS_MORE = r"\b(call|execute)\s+(?:immediate\b|[\w.`-]+\s*\()"
 
 
 class ComputedSql:
@@ -62,5 +63,5 @@ class ComputedSql:
         # With no flag, this may be production's own run.
         if self._manifest.overrides.renames:
             error = self._guard("it would run", ReachesProduction(is_verb=True), "UPPER(verb)")
-            verbs = rf"REGEXP_EXTRACT_ALL(LOWER({_SQL}), r'\b(call|execute\s+immediate)\s')"
+            verbs = f"REGEXP_EXTRACT_ALL(LOWER({_SQL}), r'{_RUNS_MORE}')"
             yield f"SELECT ERROR({error})\nFROM UNNEST({verbs}) AS verb;\n"

@@ -45,8 +45,8 @@ class Draft:
         ]
         # Whether no value from the rows may be shown or copied.
         self.hides_values = False
-        # An append leaves out the rows whose value in this column the table has.
-        self.only_new = ""
+        # An append leaves out the rows whose values in these columns the table has.
+        self.only_new: list[str] = []
         self.effect = "run"
         self.notices: list[str] = []
         self.patch_before: MetadataPatch | None = None

@@ -51,8 +51,10 @@ def spare(draft: Draft, old: Table, note: str) -> None:
     """A full refresh is no new day, so it adds no second set of rows for a date."""
     draft.notices.append(note)
     if not draft.action.protected:
-        column = columns.named(old.columns, history_of(draft.action, draft.manifest))
-        draft.only_new = column.name if column else ""
+        from sqlxflow.facts.time.snapshots import dating_columns
+
+        dating = dating_columns(facts_of(draft.manifest), draft.action.name)
+        draft.only_new = [name for name in dating if columns.named(old.columns, name)]
 
 
 def check_type(draft: Draft, old: Table | None, named: bool, is_aside: bool) -> None:
@@ -127,7 +129,7 @@ def _way_on(action: Action) -> str:
 
 
 def history_of(action: Action, manifest: Manifest) -> str:
-    """The column under whose dates a table gathers states, "?" if there is no one such, or ""."""
+    """The column under whose dates a table gathers states, or "" if it is no such table."""
     facts, name = facts_of(manifest), action.name
     if action.kind != "incremental" and not action.has_output:
         return ""

@@ -70,11 +70,18 @@ class Load:
         """Select the table's columns from the query."""
         if not self.draft.only_new:
             return self.select()
-        column = quoted(self.draft.only_new)
-        where = " AND ".join([f"{self.target}.{column} IS NOT NULL", *self.required_filter([])])
-        stored = f"SELECT {column} FROM {self.action.target.sql} AS {self.target} WHERE {where}"
+        new, old = (
+            self.as_text(alias, self.draft.only_new) for alias in (self.source, self.target)
+        )
+        where = "".join(f" WHERE {text}" for text in self.required_filter([]))
+        stored = f"SELECT {old} FROM {self.action.target.sql} AS {self.target}{where}"
         why = "-- A full refresh adds no second snapshot of one date."
-        return self.select(tail=[why, f"WHERE {self.source}.{column} NOT IN ({stored})"])
+        return self.select(tail=[why, f"WHERE {new} NOT IN ({stored})"])
+
+    @staticmethod
+    def as_text(alias: str, columns: list[str]) -> str:
+        """Several columns as one value, which is never NULL."""
+        return f"TO_JSON_STRING(STRUCT({', '.join(quoted(alias, name) for name in columns)}))"
 
     def write(self, staged: bool) -> Sql | None:
         """Load the rows, and return the statement if a dry run can check it alone."""

@@ -3,16 +3,22 @@
 Otherwise a watermark that is not under `when(incremental(), ...)` would leave only the newest rows.
 """
 
+import re
+
 from msgspec.structs import replace
 
+from sqlxflow.compiler.manifest import Statements
 from sqlxflow.facts.outline.filters import tests_of
 from sqlxflow.facts.outline.flow import flow_of
 from sqlxflow.facts.own_rows import indirect_steps
 from sqlxflow.facts.project import facts_of
+from sqlxflow.facts.time.bounds import Bound
 from sqlxflow.facts.time.snapshots import returns_stored_rows
 from sqlxflow.facts.time.windows import window
 from sqlxflow.script.draft import Draft
 from sqlxflow.script.earlier_rows import on_earlier_rows
+
+_IS_NULL = re.compile(r"\bIS\s+NULL\b", re.IGNORECASE)
 
 
 def from_no_rows(draft: Draft) -> Draft:
@@ -26,7 +32,7 @@ def from_no_rows(draft: Draft) -> Draft:
     marks = [(b, mark) for b in bounds if (mark := b.drivers.watermark) and mark.table == name]
     is_hidden = any(b.inherited or b.drivers.through or mark.from_metadata for b, mark in marks)
     is_hidden |= bool(marks) and any(indirect_steps(facts, action.target, first.pre_operations))
-    if is_hidden or not all(mark.has_default for _, mark in marks):
+    if is_hidden or not all(mark.has_default and _takes_null(b, first) for b, mark in marks):
         raise draft.rejection(
             f"A first build of {name} also starts from its own newest {marks[0][1].column}, so a "
             "full refresh would leave only later rows. Read that watermark under "
@@ -39,3 +45,10 @@ def from_no_rows(draft: Draft) -> Draft:
         return draft
     emptied = on_earlier_rows(facts, action, True, "FALSE", "The table as a first build finds it.")
     return draft.redone(action, replace(emptied, post_operations=first.post_operations))
+
+
+def _takes_null(bound: Bound, first: Statements) -> bool:
+    """A default for a table that is missing is none for one that is empty."""
+    ops = {part.op for limit in bound.limits for part in limit.value.walk()}
+    tested = any(_IS_NULL.search(sql.text) for sql in first.pre_operations)
+    return "either" not in ops or tested or not ops.isdisjoint(("IFNULL", "COALESCE", "IS"))

@@ -139,11 +139,9 @@ class Windows:
         return [outside, f"{self._load.target}.{name} NOT BETWEEN {' AND '.join(sides)}"]
 
     def _not_returned(self, columns: list[str]) -> str:
-        def key(alias: str) -> str:
-            return f"TO_JSON_STRING(STRUCT({', '.join(quoted(alias, name) for name in columns)}))"
-
-        source = self._load.source
-        return f"{key(self._load.target)} NOT IN (SELECT {key(source)} FROM {STAGED} AS {source})"
+        load = self._load
+        old, new = (load.as_text(alias, columns) for alias in (load.target, load.source))
+        return f"{old} NOT IN (SELECT {new} FROM {STAGED} AS {load.source})"
 
     def _left_out(self, source: LeftOut) -> str:
         alias = self._load.source

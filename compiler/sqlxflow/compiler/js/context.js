@@ -1,6 +1,7 @@
 // The `ctx` that an action's SQL is evaluated with.
 
 const { Rejection } = require("./problems");
+const { NEEDS_BRACKETS } = require("./slips");
 const { Misfit, reference } = require("./values");
 
 // What `ctx` passes on to its action. Each gives "", so that it can stand in a placeholder.
@@ -16,8 +17,6 @@ function referenceOf(given) {
     throw new Rejection(`A ref must be ${error.message}, and is (${got}).`);
   }
 }
-
-const when = (condition, ifTrue, ifFalse = "") => (condition ? ifTrue : ifFalse);
 
 class Context {
   #action;
@@ -37,7 +36,10 @@ class Context {
     this.incremental = () => isIncremental;
     // Dataform's context has it too, by accident, and code that reads it would append all rows.
     this.isIncremental = isIncremental;
-    this.when = when;
+    this.when = (condition, ifTrue, ifFalse = "") => {
+      if (condition === this.incremental) throw new Rejection(NEEDS_BRACKETS.message, NEEDS_BRACKETS);
+      return condition ? ifTrue : ifFalse;
+    };
   }
 
   apply(contextable) {

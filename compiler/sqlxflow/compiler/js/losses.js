@@ -43,10 +43,21 @@ function watchLosses(session) {
   }
   if (!texts.some((text) => text.includes(".join("))) return;
   // Between blanks, a missing piece is an optional clause.
-  watch(Array.prototype, "join", (items, [mark = ","], _, called) => {
-    if (Array.isArray(items) && /\S/.test(mark) && items.some((item) => item == null))
-      report(called, (place) => dropped(session, items).map((each) => ({ ...each, ...place })));
+  watch(Array.prototype, "join", (items, [mark = ","], joined, called) => {
+    if (!Array.isArray(items) || !/\S/.test(mark) || !items.some((item) => item == null)) return;
+    report(called, (place) => dropped(session, items).map((each) => ({ ...each, ...place, joined })));
   });
 }
 
-exports.watchLosses = watchLosses;
+/** A joined text may be only for a log or a cache. `owners` are the drafts, and the session. */
+function forgetUnused(owners, drafts) {
+  let all;
+  const isUsed = ({ joined }) =>
+    joined === undefined ||
+    (all ??= JSON.stringify(drafts.map(({ action }) => action)).toLowerCase()).includes(
+      JSON.stringify(joined).slice(1, -1).toLowerCase()
+    );
+  for (const owner of owners) owner.problems &&= owner.problems.filter(isUsed);
+}
+
+module.exports = { forgetUnused, watchLosses };

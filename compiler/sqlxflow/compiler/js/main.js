@@ -7,7 +7,7 @@ const { TABLES } = require("./config");
 const { draftOf } = require("./drafts");
 const globals = require("./globals");
 const host = require("./host");
-const { watchLosses } = require("./losses");
+const { forgetUnused, watchLosses } = require("./losses");
 const { Modules } = require("./modules");
 const path = require("./path");
 const { problemOf } = require("./problems");
@@ -103,6 +103,7 @@ function evaluate({ config, files, includes, definitions, now, memory_bytes, dou
   if (doubt === "unset") watchMisses(session, includeNames);
   for (const file of [...includes, ...definitions]) load(session, file, includeNames);
   const { drafts, tests } = evaluateAll(session);
+  forgetUnused([session, ...drafts], drafts);
   const { problems } = session;
   return { drafts, tests, problems, vars, log: seen.log, reads_clock: seen.readsClock };
 }

@@ -15,8 +15,7 @@ const SLIP = new RegExp(
   "g"
 );
 const UNCALLED =
-  /(?:(?:\$\{|when\(|if\s*\()\s*!?|!)(?:ctx\.)?incremental\s*(?:\?(?![.?])|&&|[,)])|\bctx\.incremental\s*\?(?![.?])/;
-const DECLARES_INCREMENTAL = /\b(?:const|let|var|function)\s[^=;\n]*\bincremental\b/;
+  /(?:\$\{\s*!?|\bctx\.)incremental\s*(?:\?(?![.?])|&&)|when\(\s*!(?:ctx\.)?incremental\s*,|\bif\s*\(!?ctx\.incremental\)/;
 const NAME_OF_TYPE = /\btypeof\s+[\w.$]+\s*[,}\]]/;
 
 /** The problem of a placeholder that gave `word`. It is only a warning in a disabled action. */
@@ -33,16 +32,19 @@ function uncalled(file, line) {
   return { message, advice: "Call it, with ().", file, line };
 }
 
-/** `incremental` with no brackets is a function, and so always true. */
+const NEEDS_BRACKETS = {
+  message: "incremental is a function, so without () it is true in a first build too.",
+  advice: "Write incremental().",
+};
+
 function checkIncremental({ session, proto }) {
   const { file, text } = session.modules.source(proto.fileName);
-  const isBare = file.endsWith(".sqlx") && !DECLARES_INCREMENTAL.test(text);
-  const rows = UNCALLED.test(text) ? text.split("\n") : [];
-  rows.forEach((row, i) => {
-    const [found] = row.replace(/(?:\/\/|--).*/, "").match(UNCALLED) ?? [];
-    if (!found || row.includes("incremental(") || !(isBare || found.includes("ctx."))) return;
-    const message = "incremental is a function, so without () it is true in a first build too.";
-    session.report({ message, advice: "Write incremental().", file, line: i + 1 });
+  // A file that calls it somewhere may have given its name to the result.
+  const isBare = file.endsWith(".sqlx") && !/\bincremental\s*[(=]/.test(text);
+  (UNCALLED.test(text) ? text.split("\n") : []).forEach((row, i) => {
+    const [found] = row.replace(/(?:^|\s)\/\/.*/, "").match(UNCALLED) ?? [];
+    if (found && !row.includes("incremental(") && (isBare || found.includes("ctx.")))
+      session.report({ ...NEEDS_BRACKETS, file, line: i + 1 });
   });
 }
 
@@ -78,4 +80,7 @@ const restored = throughout((text) => text.replace(/(?<=u)x(?=ndefined)|(?<=N)x(
 // Code is respelt along with strings, since a function's code may become SQL.
 const RESPELT_GLOBALS = respelt({ undefined, NaN });
 
-module.exports = { RESPELT_GLOBALS, checkIncremental, doubtWords, respelt, restored, slip, uncalled };
+module.exports = {
+  ...{ NEEDS_BRACKETS, RESPELT_GLOBALS },
+  ...{ checkIncremental, doubtWords, respelt, restored, slip, uncalled },
+};

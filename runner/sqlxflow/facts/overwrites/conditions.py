@@ -140,6 +140,12 @@ class Condition:
         return is_joined and is_dating and marks.isdisjoint(later.row_sources)
 
     @property
+    def gives_columns(self) -> bool:
+        """Tell whether the table stores anything of the tables that it tests."""
+        values = (part for _, value in self.query.stored for part in value.walk())
+        return any(part.op == "column" and part.sources & self.sources for part in values)
+
+    @property
     def picks_whole_days(self) -> bool:
         """Tell whether its table is joined to the rows by their partition, and by nothing else."""
         joins = [row for row, other in self.links if other.row_sources <= self.sources]

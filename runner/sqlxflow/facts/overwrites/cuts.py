@@ -298,7 +298,9 @@ class _Finder:
             yield Window(condition.text, [])
         elif any(map(_looks_back, condition.bounds)) and any(p.row for p in condition.partitions):
             # A partition that is named after the run, and not its rows, is the window's own.
-            yield self._doubt(condition, condition.term)
+            # The source is read on every load only where a cut is likely, or no total shows one.
+            is_blind = doubt(condition, self._types).is_blind and _has_no_end(condition.term)
+            yield self._doubt(condition, condition.term, is_blind or _starts_midday(condition))
 
     def _of_loads_alone(self, condition: Condition) -> Iterator[Cut]:
         """What a first build does without is a window, whichever column or table it goes by."""
@@ -309,10 +311,12 @@ class _Finder:
         is_joined = not condition.is_of_loaded_rows(condition.sources)
         if is_joined and condition.picks_whole_days:
             return
+        found = self._doubt(condition, condition.term, is_either and _has_no_end(condition.term))
         if (is_joined or is_lookup(condition.term)) and not self._dated:
             yield Window(condition.text, [])
-        else:
-            yield self._doubt(condition, condition.term, is_either and _has_no_end(condition.term))
+        # Beside a window, a condition on a table that gives columns mostly saves reading it all.
+        elif found.left_out or is_either or not (self._dated and condition.gives_columns):
+            yield found
 
     def _is_window(self, condition: Condition, window: Window) -> bool:
         """Tell a window on another column from a rule such as `expires_at > CURRENT_DATE()`."""
@@ -377,6 +381,13 @@ def _looks_back(bound: Bound) -> bool:
     value = bound.limits[0].value
     subtracts = any(each.op == "-" or each.op.endswith("_SUB") for each in value.walk())
     return bound.side == "start" and bound.drivers.moves and (subtracts or not value.readings)
+
+
+def _starts_midday(condition: Condition) -> bool:
+    """As `seen >= CURRENT_TIMESTAMP() - INTERVAL 1 DAY` does."""
+    ops = {part.op for part in condition.term.walk()}
+    is_rounded = any(op == "DATE" or op.endswith(("_TRUNC", "_DATE")) for op in ops)
+    return not is_rounded and not ops.isdisjoint(CLOCKS) and _has_no_end(condition.term)
 
 
 def _one_side(condition: Condition, bound: Bound) -> Term:

@@ -76,8 +76,9 @@ def doubt(condition: Condition, types: Mapping[str, str], source: LeftOut | None
     values, groupings = [value for _, value in condition.stored], condition.test.groupings
     is_counted = not totals and all(any(map(v.is_same, g.keys)) for g in groupings for v in values)
     # New rows may make up for the lost ones in number, but they are of another time.
-    dating = (name for name, value in condition.stored if value in condition.partitions)
-    times = [name for name in {*dating} if is_counted and types[name] in TIMES]
+    telling = (*condition.partitions, *condition.columns)
+    dating = {name for name, value in condition.stored if any(map(value.is_same, telling))}
+    times = [name for name in sorted(dating) if is_counted and types[name] in TIMES]
     totals += ((end, name) for name in times for end in ("MIN", "MAX"))
     return Doubt(condition.text, totals, source, is_counted)
 

@@ -115,6 +115,10 @@ def _loads(facts: Facts, flow: Flow) -> Loads:
 def _hidden(values: Values) -> Drivers:
     flow = values.flow
     unread = [term for term in flow.opaque if term not in flow.followed]
+    if flow.first_build:
+        # What follows a first build's query, such as a log of the run, takes no day from it.
+        query = len(flow.action.statements.pre_operations)
+        unread = [term for term in unread if not term.place or term.place.text <= query]
     # A date that a var or JavaScript writes into a string is seen only in the string as a whole.
     strings = (term for term in flow.followed if term.op == "literal")
     found = joined(values.drivers(term) for term in (*unread, *strings))

@@ -6,8 +6,9 @@ from sqlxflow.facts.configs import identifies_rows, keys_of, partition_column
 from sqlxflow.facts.outline.filters import tests_of
 from sqlxflow.facts.outline.flow import Flow, Write, flow_of
 from sqlxflow.facts.project import Facts, cached
+from sqlxflow.facts.texts import table_of
 from sqlxflow.facts.time.loads import Load, key_moves, loads_of
-from sqlxflow.facts.time.stamps import AUDIT_NAME
+from sqlxflow.facts.time.stamps import AUDIT_NAME, writers
 from sqlxflow.facts.time.values import Values
 from sqlxflow.facts.time.windows import window
 
@@ -37,6 +38,8 @@ def run_dated(facts: Facts, name: str) -> frozenset[str]:
 def state_date(facts: Facts, name: str) -> str:
     """The column in which each build gives all its rows the run's date, unless it is a stamp."""
     loads = loads_of(facts, name).loads
+    if len(writers(facts, table_of(facts, facts.manifest.actions[name]))) > 1:
+        return ""
     # Rows from several statements, or from the table itself, may have other dates.
     for load in loads if len(loads) == 1 and not returns_stored_rows(loads[0].write) else ():
         for column, drivers in load.labels.items():
@@ -63,17 +66,34 @@ def history_column(facts: Facts, name: str) -> str:
     starts = any(bound.side == "start" and bound.drivers.moves for bound in found.bounds)
     if (column := snapshot(facts, name)) or starts or found.kind in ("watermark", "unknown"):
         return column
-    return _dated_state(facts, name, False, by=("clock", "vars")) or _date_part(facts, name)
+    if found.kind == "clock" and (column := _dated_state(facts, name, False)):
+        return column
+    flow = flow_of(facts, name)
+    if any(_takes_only_new_rows(flow, load, "") for load in loads_of(facts, name).loads):
+        return ""
+    return _dated_state(facts, name, False, by="vars") or _date_part(facts, name)
+
+
+def dating_columns(facts: Facts, name: str) -> list[str]:
+    """Those that together say of which run a snapshot's row is. Stamps would tell any two apart."""
+    flow = flow_of(facts, name)
+    labels = {column for load in loads_of(facts, name).loads for column in load.labels}
+    values = dict(flow.output.columns)
+    found = {column for column, value in values.items() if value.readings and not value.row}
+    found |= labels | {history_column(facts, name)}
+    stamped = {column for column in found if column in values and values[column].as_is}
+    by_time = history_column(facts, name) in stamped
+    return [] if by_time or flow.own_table in flow.tables else sorted(found - stamped - {"", "?"})
 
 
 def _date_part(facts: Facts, name: str) -> str:
-    """As in `EXTRACT(MONTH FROM CURRENT_DATE()) AS month`. It is "?", being no date by itself."""
+    """As in `EXTRACT(MONTH FROM CURRENT_DATE()) AS month`. Such a part is no date by itself."""
     flow = flow_of(facts, name)
     for load in loads_of(facts, name).loads:
         for column, value in load.write.rows.columns if load.write.verb == "QUERY" else ():
             is_part = value.plain.op == "EXTRACT" and value.readings and not value.row
             if is_part and _is_kept(facts, flow, load, column) and not _is_emptied(flow, load):
-                return "?"
+                return column or "?"
     return ""
 
 
@@ -103,12 +123,12 @@ def returns_stored_rows(write: Write) -> bool:
     return any(source.table == write.table for source in given - beside)
 
 
-def _dated_state(facts: Facts, name: str, has_start: bool, by: tuple[str, ...] = ("clock",)) -> str:
+def _dated_state(facts: Facts, name: str, has_start: bool, by: str = "clock") -> str:
     flow = flow_of(facts, name)
     for load in loads_of(facts, name).loads:
         if load.write.verb not in ("QUERY", "INSERT", "MERGE") or _is_emptied(flow, load):
             continue
-        today = [column for column, drivers in load.labels.items() if drivers.follows & {*by}]
+        today = [column for column, drivers in load.labels.items() if by in drivers.follows]
         for column in sorted(today, key=lambda column: not identifies_rows(flow.action, column)):
             is_stamp = load.labels[column].real_time and not _SNAPSHOT_NAME.search(column)
             is_audit = (is_stamp or AUDIT_NAME.search(column)) and column not in keys_of(
