@@ -202,6 +202,8 @@ def test_a_description_that_bigquery_would_refuse_is_a_warning(build):
         LOAD + "js { const f = (incremental) => when(incremental, 1) } SELECT ${f(incremental())}",
         LOAD + "/* if (incremental) we take new rows */ SELECT if(incremental, 1, 0)",
         TABLE + f"js {{ console.log(['vars', {MARKET}].join(', ')) }} SELECT 1",
+        TABLE + "SELECT '${(typeof x).charAt(0)}'",
+        TABLE + f"SELECT '${{('dev_' + {MARKET}).slice(0, 3)}}'",
         LOAD + "SELECT ${ctx.incremental && ctx.incremental() ? 1 : 2}",
     ],
 )

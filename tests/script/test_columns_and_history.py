@@ -207,6 +207,9 @@ NEWEST = "(SELECT IFNULL(MAX(id), 0) FROM ${self()})"
         f"SELECT id, 'new' AS code FROM d.x WHERE id > {NEWEST}",
         f"pre_operations {{ DECLARE top DEFAULT\n{NEWEST} }} "
         "SELECT id, 'new' AS code FROM d.x WHERE id > top",
+        "pre_operations { DECLARE top DEFAULT 0; IF\nEXISTS(SELECT 1 FROM d.t) THEN\n"
+        "SET top = (SELECT MAX(id) FROM d.t); END IF }"
+        "SELECT id, 'new' AS code FROM d.x WHERE id > top",
         f"SELECT id, 'new' AS code FROM d.x, (SELECT {NEWEST} AS top) WHERE id > top",
         "SELECT id, 'new' AS code FROM d.x WHERE id NOT IN (SELECT id FROM ${self()})",
         "SELECT id, 'new' AS code FROM d.x WHERE NOT EXISTS(SELECT 1 FROM d.t WHERE t.id = x.id)",
@@ -331,3 +334,12 @@ def test_dates_that_an_operation_has_changed_are_no_history(bench):
     bench.project.write({"definitions/later.sqlx": "UPDATE d.t SET day = day + 7 WHERE units = 1"})
     gathered(bench, 1, 2).define('type: "table"', TODAYS).run()
     assert bench.rows("units") == [(5,)]
+
+
+@pytest.mark.parametrize("more", ["CURRENT_TIMESTAMP() AS taken_at", "'{}' AS region"])
+def test_a_spared_snapshot_may_have_several_for_one_day(bench, more):
+    bench.sql("CREATE TABLE d.x AS SELECT 5 AS units")
+    for region in ("eu", "us"):
+        query = TODAYS.replace(" FROM", f", {more.format(region)} FROM")
+        bench.define(APPEND, query).run(full_refresh=True)
+    assert bench.rows("units") == [(5,), (5,)]

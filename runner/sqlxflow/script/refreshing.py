@@ -7,7 +7,8 @@ import re
 
 from msgspec.structs import replace
 
-from sqlxflow.compiler.manifest import Statements
+from sqlxflow.compiler.manifest import Action
+from sqlxflow.facts.mentions import mentions
 from sqlxflow.facts.outline.filters import tests_of
 from sqlxflow.facts.outline.flow import flow_of
 from sqlxflow.facts.own_rows import indirect_steps
@@ -32,7 +33,7 @@ def from_no_rows(draft: Draft) -> Draft:
     marks = [(b, mark) for b in bounds if (mark := b.drivers.watermark) and mark.table == name]
     is_hidden = any(b.inherited or b.drivers.through or mark.from_metadata for b, mark in marks)
     is_hidden |= bool(marks) and any(indirect_steps(facts, action.target, first.pre_operations))
-    if is_hidden or not all(mark.has_default and _takes_null(b, first) for b, mark in marks):
+    if is_hidden or not all(mark.has_default and _takes_null(b, action) for b, mark in marks):
         raise draft.rejection(
             f"A first build of {name} also starts from its own newest {marks[0][1].column}, so a "
             "full refresh would leave only later rows. Read that watermark under "
@@ -47,8 +48,11 @@ def from_no_rows(draft: Draft) -> Draft:
     return draft.redone(action, replace(emptied, post_operations=first.post_operations))
 
 
-def _takes_null(bound: Bound, first: Statements) -> bool:
+def _takes_null(bound: Bound, action: Action) -> bool:
     """A default for a table that is missing is none for one that is empty."""
     ops = {part.op for limit in bound.limits for part in limit.value.walk()}
-    tested = any(_IS_NULL.search(sql.text) for sql in first.pre_operations)
+    before = "\n;".join(sql.text for sql in action.statements.pre_operations)
+    # A second read of the table asks whether it has rows.
+    reads = [m for m in mentions(before) if m.use == "read" and m.path[-1] == action.target.name]
+    tested = len(reads) > 1 or bool(_IS_NULL.search(before))
     return "either" not in ops or tested or not ops.isdisjoint(("IFNULL", "COALESCE", "IS"))

@@ -9,54 +9,61 @@ const { dropped } = require("./unset");
 const SLICING = ["slice", "substring", "substr", "at", "charAt"];
 const HASHING = ["charCodeAt", "codePointAt"];
 // To watch these methods slows the compiler's own calls too, so most projects are spared it.
-const MAY_SLICE = new RegExp(`\\.(?:${[...SLICING, ...HASHING].join("|")})\\(|Buffer|require\\(["'][^.]`);
+const MAY_SLICE = new RegExp(
+  String.raw`\.(?:${[...SLICING, ...HASHING].join("|")})\(|Buffer|require\(["'][^.]`
+);
+const WORD = "undefined";
 // A longer text is SQL or a file, and searching it at each call would be slow.
 const LONGEST = 2000;
 
-function watch(holder, name, look) {
+const hasWord = (text) => typeof text === "string" && text.length <= LONGEST && text.includes(WORD);
+
+/** `find` gives the problems of one call. It may `repeat` that call on another value. */
+function watch(session, holder, name, find) {
   const real = holder[name];
-  const value = function watched(...given) {
+  function value(...given) {
     const result = real.apply(this, given);
-    look(this, given, result, watched);
+    const problems = find(this, given, result, (other) => real.apply(other, given));
+    const own = problems?.length && callerOf(value);
+    const line = own && session.modules.source(own.file).text.split("\n")[own.line - 1];
+    // `typeof` gives the word on purpose.
+    if (own && !/\btypeof\b/.test(line))
+      for (const problem of problems) session.report({ ...problem, ...(caller() ?? own) });
     return result;
-  };
+  }
   Object.defineProperty(holder, name, { value });
+}
+
+const piece = () => [slip(WORD, "", 0, "word", "a piece of ")];
+
+function sliced(text, _, result, repeat) {
+  if (!hasWord(text) || hasWord(result)) return null;
+  return repeat(text.replaceAll(WORD, "#".repeat(WORD.length))) !== result && piece();
 }
 
 function watchLosses(session) {
   const texts = Array.from(session.modules.files.values(), ({ text = "" }) => text);
-  const report = (called, problem) => {
-    const place = callerOf(called);
-    if (place) problem(caller() ?? place).forEach((each) => session.report(each));
-  };
-  const cut = (text, result, called) => {
-    if (typeof text !== "string" || text.length > LONGEST || !text.includes("undefined")) return;
-    if (!String(result).includes("undefined"))
-      report(called, ({ file, line }) => [slip("undefined", file, line, "word", "a piece of ")]);
-  };
   if (texts.some((text) => MAY_SLICE.test(text))) {
-    for (const name of SLICING)
-      watch(String.prototype, name, (text, _, result, called) => cut(text, result, called));
+    for (const name of SLICING) watch(session, String.prototype, name, sliced);
     for (const name of HASHING)
-      watch(String.prototype, name, (text, [at], _, called) => at || cut(text, "", called));
-    watch(Buffer, "from", (_, [text], __, called) => cut(text, "", called));
+      watch(session, String.prototype, name, (text, [at]) => !at && hasWord(text) && piece());
+    watch(session, Buffer, "from", (_, [text]) => hasWord(text) && piece());
   }
   if (!texts.some((text) => text.includes(".join("))) return;
-  // Between blanks, a missing piece is an optional clause.
-  watch(Array.prototype, "join", (items, [mark = ","], joined, called) => {
-    if (!Array.isArray(items) || !/\S/.test(mark) || !items.some((item) => item == null)) return;
-    report(called, (place) => dropped(session, items).map((each) => ({ ...each, ...place, joined })));
+  watch(session, Array.prototype, "join", (items, [mark = ","], joined) => {
+    const hasGap = Array.isArray(items) && items.some((item) => item == null);
+    // Between blanks, a missing piece is an optional clause.
+    return hasGap && /\S/.test(mark) && dropped(session, items).map((each) => ({ ...each, joined }));
   });
 }
 
 /** A joined text may be only for a log or a cache. `owners` are the drafts, and the session. */
 function forgetUnused(owners, drafts) {
+  const asText = (value) => JSON.stringify(value).slice(1, -1).toLowerCase();
   let all;
   const isUsed = ({ joined }) =>
     joined === undefined ||
-    (all ??= JSON.stringify(drafts.map(({ action }) => action)).toLowerCase()).includes(
-      JSON.stringify(joined).slice(1, -1).toLowerCase()
-    );
+    (all ??= asText(drafts.map(({ action }) => action))).includes(asText(joined));
   for (const owner of owners) owner.problems &&= owner.problems.filter(isUsed);
 }
 

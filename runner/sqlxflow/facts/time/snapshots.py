@@ -5,6 +5,7 @@ import re
 from sqlxflow.facts.configs import identifies_rows, keys_of, partition_column
 from sqlxflow.facts.outline.filters import tests_of
 from sqlxflow.facts.outline.flow import Flow, Write, flow_of
+from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, Term
 from sqlxflow.facts.project import Facts, cached
 from sqlxflow.facts.texts import table_of
 from sqlxflow.facts.time.loads import Load, key_moves, loads_of
@@ -79,11 +80,18 @@ def dating_columns(facts: Facts, name: str) -> list[str]:
     flow = flow_of(facts, name)
     labels = {column for load in loads_of(facts, name).loads for column in load.labels}
     values = dict(flow.output.columns)
-    found = {column for column, value in values.items() if value.readings and not value.row}
+    found = {column for column, value in values.items() if _is_of_run(value)}
     found |= labels | {history_column(facts, name)}
     stamped = {column for column in found if column in values and values[column].as_is}
-    by_time = history_column(facts, name) in stamped
+    by_time = history_column(facts, name) in stamped or any(map(_SNAPSHOT_NAME.search, stamped))
     return [] if by_time or flow.own_table in flow.tables else sorted(found - stamped - {"", "?"})
+
+
+def _is_of_run(value: Term) -> bool:
+    """It is made of the clock and of literals, such as a var's."""
+    return not any(
+        part.op in ("column", "unknown", "over", *AGGREGATES, *CHANCE) for part in value.walk()
+    )
 
 
 def _date_part(facts: Facts, name: str) -> str:
