@@ -1,6 +1,7 @@
 """Under a suffix or a prefix, dynamic SQL that comes from data is looked at before it runs."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from sqlxflow.causes import Cause
 from sqlxflow.causes.protection import ReachesProduction
@@ -34,9 +35,9 @@ class ComputedSql:
         """Have it fail, and not run such SQL, if that would change one of production's tables."""
         if not self._namings or defines_procedure(statement.steps):
             return [statement]
-        return edited_steps([statement], file, self._edits)
+        return edited_steps([statement], file, partial(self._edits, statement))
 
-    def _edits(self, step: Segment) -> Iterator[Edit]:
+    def _edits(self, statement: Statement, step: Segment) -> Iterator[Edit]:
         run, namings = self._run, self._namings
         assert namings
         changes = list(run.changes(step, run.texts, id(step)))
@@ -45,12 +46,16 @@ class ComputedSql:
         is_open = any(text.startswith(UNKNOWN) for text in run.texts.of(sql))
         if (is_open or any(map(namings.is_open, changes))) and namings.theirs:
             start, end = step.tokens[0].start, step.tokens[-1].end
-            checks = indent("".join(self._checks(namings.theirs)))
-            yield Edit(start, sql[0].start, f"BEGIN\n  DECLARE {_SQL} STRING DEFAULT ")
-            yield Edit(sql[-1].end, sql[-1].end, f";\n{checks}  EXECUTE IMMEDIATE {_SQL}")
-            yield Edit(end, end, ";\nEND")
+            row = statement.sql.text.split("\n")[statement.row_at(start)]
+            below = "\n" + row[: len(row) - len(row.lstrip())]
+            checks = indent("".join(self._checks(namings.theirs))).replace("\n", below)
+            yield Edit(start, sql[0].start, f"BEGIN{below}  DECLARE {_SQL} STRING DEFAULT ")
+            yield Edit(sql[-1].end, sql[-1].end, f";{below}{checks}  EXECUTE IMMEDIATE {_SQL}")
+            yield Edit(end, end, f";{below}END")
 
     def _checks(self, tables: set[str]) -> Iterator[str]:
+        # The views of built-in assertions hold no rows, and would double the list.
+        tables = {name for name in tables if "_assertions_" not in name}
         names = map(literal, sorted(tables | {name.rpartition(".")[0] for name in tables}))
         project = literal(f"{self._manifest.project.lower()}.")
         yield (

@@ -37,7 +37,8 @@ class Context {
     // Dataform's context has it too, by accident, and code that reads it would append all rows.
     this.isIncremental = isIncremental;
     this.when = (condition, ifTrue, ifFalse = "") => {
-      if (condition === this.incremental) throw new Rejection(NEEDS_BRACKETS.message, NEEDS_BRACKETS);
+      if (condition === this.incremental)
+        throw new Rejection(NEEDS_BRACKETS.message, NEEDS_BRACKETS);
       return condition ? ifTrue : ifFalse;
     };
   }

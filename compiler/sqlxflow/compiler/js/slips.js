@@ -14,8 +14,10 @@ const SLIP = new RegExp(
   `(?=${WORD.source})(?<!${TESTED.source})(?:${WORD.source})(?!${TESTING.source})`,
   "g"
 );
-const UNCALLED =
-  /(?:\$\{\s*!?|\bctx\.)incremental\s*(?:\?(?![.?])|&&)|when\(\s*!(?:ctx\.)?incremental\s*,|\bif\s*\(!?ctx\.incremental\)/;
+const UNCALLED = new RegExp(
+  String.raw`(?:\$\{\s*!?|\bctx\.)incremental\s*(?:\?(?![.?])|&&)` +
+    String.raw`|when\(\s*!(?:ctx\.)?incremental\s*,|\bif\s*\(!?ctx\.incremental\)`
+);
 const NAME_OF_TYPE = /\btypeof\s+[\w.$]+\s*[,}\]]/;
 
 /** The problem of a placeholder that gave `word`. It is only a warning in a disabled action. */

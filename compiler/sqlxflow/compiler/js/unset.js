@@ -42,7 +42,8 @@ function dropped(session, items) {
   if (!misses.length || !items.includes(null)) return [];
   const { path, word, known } = likeliestMiss(session, "join");
   const message = `${path} is undefined, so join() would leave its place empty.`;
-  return [{ message, advice: "Give it a value, or filter the list.", doubt, word, known, lacks_value: true }];
+  const advice = "Give it a value, or filter the list.";
+  return [{ message, advice, doubt, word, known, lacks_value: true }];
 }
 
 /** `...docs.emial` in a config block adds no key at all, so it is looked for in the text. */
