@@ -57,6 +57,8 @@ class Comparing:
         # What is out of date even if nothing was selected, and what there is no way to compare.
         self._behind: list[str] = []
         self._incomparable: list[str] = []
+        # The gates that run although neither they nor their tables were chosen.
+        self._due: set[str] = set()
         self.reasons = self._changed() if picks.changed else selection.select(manifest, picked)
 
     def _changed(self) -> dict[str, str]:
@@ -132,7 +134,8 @@ class Comparing:
             return []
         actions, unwanted = self.manifest.actions, self.picked.exclude
         ignored = self.reasons.keys() | selection.excluded(self.manifest, unwanted)
-        after = selection.downstream(self.manifest, [*self.reasons, *self._behind])
+        changed = [name for name in self.reasons if name not in self._due]
+        after = selection.downstream(self.manifest, [*changed, *self._behind])
         return [
             name
             for name in after
@@ -176,6 +179,7 @@ class Review(Comparing):
                         f"{reader} waits for it, and it has not passed in production"
                     )
                     readers.append(gate)
+                    self._due.add(gate)
                     # A flag such as --include-dependents must not go on from a gate.
                     self.picked = Selection(
                         actions=tuple(self.reasons),

@@ -40,7 +40,7 @@ class Namings:
 
     def reaches_production(self, change: Change) -> bool:
         name = _key_of(self._manifest, change)
-        # A bare name is a temporary table's. One that comes whole from data tells nothing.
+        # A bare name is a temporary table's. One that comes whole from data is for `is_open`.
         if not _does_damage(change) or name in self._own or not _is_told(change):
             return False
         return bool(matching(self.theirs, f"{name}.*" if change.is_dataset else name))
@@ -100,11 +100,8 @@ class Namings:
         """The project without the command's flags. With none, this may be production's own run."""
         given = self._manifest.overrides
         plain = replace(given, schema_suffix="", table_prefix="", database_suffix="")
-        return (
-            next((each for each in self._others if each.overrides == plain), None)
-            if given.renames
-            else None
-        )
+        others = self._others if given.renames else []
+        return next((each for each in others if each.overrides == plain), None)
 
     @cached_property
     def theirs(self) -> set[str]:

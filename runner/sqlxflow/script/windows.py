@@ -69,9 +69,8 @@ class Windows:
         name = draft.action.name
         facts = with_views(facts_of(draft.manifest), name, warehouse)
         cuts = cuts_of(facts, name, self._types, partitioning, self._now)
-        self._unreturned = [
-            f"({self._sql(each)}) IS NOT TRUE" for each in [cuts.brought_back] if each
-        ]
+        returned = self._sql(cuts.brought_back)
+        self._unreturned = [f"({returned}) IS NOT TRUE"] if returned else []
         for cut in cuts.found:
             if isinstance(cut, Edge):
                 self._losses += self._at_edge(cut)
