@@ -2,7 +2,8 @@
 
 import pytest
 
-from sqlxflow.script.prepare import Unrunnable, prepare
+from sqlxflow.ports import JobOutcome
+from sqlxflow.script.prepare import Unrunnable, finalize, prepare
 from tests.conftest import SETTINGS
 
 APPEND = 'type: "incremental"'
@@ -343,3 +344,19 @@ def test_a_spared_snapshot_may_have_several_for_one_day(bench, more):
         query = TODAYS.replace(" FROM", f", {more.format(region)} FROM")
         bench.define(APPEND, query).run(full_refresh=True)
     assert bench.rows("units") == [(5,), (5,)]
+
+
+def test_the_rows_of_a_table_that_we_built_are_not_asked(bench):
+    bench.sql("CREATE TABLE d.x AS SELECT 5 AS units")
+    bench.define('type: "table"', TODAYS).run()
+    bench.sql("INSERT d.t VALUES ('2026-03-01', 1)")
+    assert "ERROR" not in bench.run().text
+    assert bench.rows("units") == [(5,)]
+
+
+def test_a_refusal_sets_no_label_that_would_pass_the_retry(bench):
+    script, outcome = gathered(bench, 1, 2).define(OUTPUT, REPLACE + TODAYS).attempt()
+    # BigQuery may be unable to say what a failed script has committed.
+    error = f"{next(iter(script.guards))}2"
+    finalize(bench.action, script, JobOutcome(error=error, committed_lines=None), bench.warehouse)
+    assert bench.failure() == outcome.error

@@ -76,7 +76,8 @@ def check_type(draft: Draft, old: Table | None, named: bool, is_aside: bool) -> 
             f'gathered. To keep them, give it type: "incremental". {_way_on(action)}',
             draft.line_of("type"),
         )
-    if not is_aside and (column := _unlabelled_date(draft, old)):
+    is_unknown = not is_aside and _KEEPS not in old.labels
+    if is_unknown and columns.named(old.columns, column := _state_date(draft)):
         error = draft.guard("dates", HistoryAtStake(action.name, column), "CAST(dates AS STRING)")
         rows = f"{action.target.sql}{unfiltered(old)}"
         draft.write(
@@ -94,8 +95,14 @@ def mark(draft: Draft, old: Table | None) -> None:
         keeps = "protected"
     elif history_of(action, draft.manifest):
         keeps = "snapshots"
-    must_say = action.protected or (old and (_KEEPS in old.labels or _unlabelled_date(draft, old)))
-    if keeps != "nothing" or (must_say and action.kind != "view"):
+    if action.kind == "view" or not action.leaves_table:
+        return
+    if (
+        keeps != "nothing"
+        or action.protected
+        or (old and _KEEPS in old.labels)
+        or _state_date(draft)
+    ):
         draft.action = replace(action, labels=action.labels | {_KEEPS: keeps})
 
 
@@ -109,19 +116,15 @@ def _replaces_rows(draft: Draft) -> bool:
     return replaces(draft.before, draft.table) and history.has_emptied(draft.table)
 
 
-def _unlabelled_date(draft: Draft, old: Table) -> str:
-    """The column that would tell a snapshot, of a table that has not said whether it is one."""
-    manifest, name = draft.manifest, draft.action.name
-    facts = facts_of(manifest)
-    if old.kind != "table" or _KEEPS in old.labels:
-        return ""
-    by_javascript = manifest.reads_clock and any(map(_DATE.search, draft.action.texts))
+def _state_date(draft: Draft) -> str:
+    """The column by which a snapshot would show in a table that has no label."""
+    facts, name = facts_of(draft.manifest), draft.action.name
+    by_javascript = draft.manifest.reads_clock and any(map(_DATE.search, draft.action.texts))
     if not (mentions_clock(facts, name) or by_javascript):
         return ""
     from sqlxflow.facts.time.snapshots import state_date
 
-    column = columns.named(old.columns, state_date(facts, name))
-    return column.name if column else ""
+    return state_date(facts, name)
 
 
 def _way_on(action: Action) -> str:

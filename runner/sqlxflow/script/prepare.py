@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sqlxflow.causes import Cause
 from sqlxflow.causes.loads import AssertionFailed, PartitionCut
-from sqlxflow.causes.protection import AuthorizedView, LeftAside, MetadataNotSet
+from sqlxflow.causes.protection import AuthorizedView, HistoryAtStake, LeftAside, MetadataNotSet
 from sqlxflow.compiler.manifest import Action, Check, Manifest, Sql
 from sqlxflow.days import Days
 from sqlxflow.facts.statements import Unrunnable
@@ -109,8 +109,10 @@ def finalize(
         swap.settle(script.swap, action.target, warehouse)
     if action.kind == "view" and not outcome.cause and _OF_AUTHORIZED.search(outcome.error):
         outcome = _failed(outcome, AuthorizedView(outcome.error))
-    # A script that failed late may still have replaced the table. A cut stops it before that.
-    may_have_loaded = outcome.committed_lines != () and not isinstance(outcome.cause, PartitionCut)
+    # A script that failed late may still have replaced the table. These guards stop it before
+    # that, and would pass a retry if its labels were set.
+    is_stopped = isinstance(outcome.cause, PartitionCut | HistoryAtStake)
+    may_have_loaded = outcome.committed_lines != () and not is_stopped
     if script.patch_after and (not outcome.error or may_have_loaded):
         try:
             warehouse.patch(action.target, script.patch_after)
