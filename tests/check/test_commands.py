@@ -83,6 +83,28 @@ def test_publish_shows_the_errors_and_refuses_unless_they_are_allowed(faulty):
     assert done.json["previous"] in ("", None) and "b,c.sqlx:2" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("workflow", "is_refused"),
+    [
+        ('schedule: "0 3 * * *"', True),
+        ('schedule: "0 3 * * *", actions: [other]', False),
+        ('schedule: "0 3 * * *", actions: [gone]', False),
+        # Whoever starts it may give the var.
+        ("actions: [t]", False),
+    ],
+)
+def test_publish_checks_what_a_workflow_will_run_with_its_vars(project, workflow, is_refused):
+    query = "SELECT ${dataform.projectConfig.vars.by ?? 'a'} FROM (SELECT 1 AS a)"
+    project.write(
+        {"definitions/t.sqlx": table(query), "definitions/other.sqlx": table("SELECT 1 a")}
+    )
+    project.write({"sqlxflow.yaml": f"workflows: {{ night: {{ {workflow}, vars: {{ by: b }} }} }}"})
+    done = project.cli("publish", fails=is_refused)
+    assert ('1 error with the vars of the workflow "night"' in done.stderr) == is_refused
+    assert ("t.sqlx:2" in done.stderr) == is_refused
+    project.cli("publish", "--allow-errors")
+
+
 @pytest.fixture
 def built(project):
     project.write(

@@ -2,6 +2,10 @@
 
 import pytest
 
+from sqlxflow.control.backends import open_backend
+from sqlxflow.control.listener import Listener
+from sqlxflow.control.options import Place
+from sqlxflow.script.prepare import Unrunnable, prepare
 from tests.conftest import SETTINGS, Project
 from tests.review.conftest import *  # noqa: F403
 
@@ -143,3 +147,60 @@ def test_under_a_suffix_a_procedure_is_fetched_from_bigquery(remote):
     remote.define(op=OPERATION + "CALL d.empty('d.events')")
     assert "would change d.events" in remote.do("run --schema-suffix x", fails=True).stderr
     assert remote.rows("SELECT SUM(id) FROM d.events") == [[6]]
+
+
+PURGING = """
+workflows:
+  nightly: { schedule: "0 3 * * *" }
+  purge: { schedule: "0 4 * * *", vars: { purge: "yes" } }
+environments: { dev: { schema_suffix: dev } }
+"""
+PURGE = '${when(dataform.projectConfig.vars.purge === "yes", "DELETE d.events WHERE TRUE;")}'
+
+
+@pytest.fixture
+def purging(project):
+    """Only a var reaches production's table, which lies in the environment's warehouse."""
+    project.write({"workflow_settings.yaml": SETTINGS + 'vars: { purge: "no" }'})
+    project.write({"definitions/events.sqlx": EVENTS, "sqlxflow.yaml": PURGING})
+    project.write({"definitions/op.sqlx": f"{OPERATION}{PURGE} SELECT 1"})
+    project.cli("query", "--env", "dev", "CREATE SCHEMA d; CREATE TABLE d.events AS SELECT 7 AS id")
+    return project
+
+
+@pytest.mark.parametrize(
+    "message",
+    ['{"type": "tick", "workflow": "purge"}', '{"type": "start", "vars": {"purge": "yes"}}'],
+)
+def test_a_run_that_a_message_starts_does_not_reach_production(purging, message):
+    done = purging.cli("send", message, "--env", "dev", fails=True)
+    assert "would change d.events" in done.output
+    assert purging.cli("query", "--env", "dev", "SELECT id FROM d.events", "--json").json
+    purging.cli("send", TICK, "--env", "dev")
+
+
+def test_publish_sees_what_a_workflows_vars_would_change(purging):
+    assert "would change d.events" in purging.cli("publish", "--env", "dev", fails=True).stderr
+
+
+def test_a_scheduled_run_reads_a_procedure_as_it_is_by_then(purging):
+    made = "CREATE OR REPLACE PROCEDURE d.tidy() BEGIN {}; END"
+    purging.cli("query", "--env", "dev", made.format("SELECT 1"))
+    purging.write({"definitions/op.sqlx": OPERATION + "CALL d.tidy()"})
+    purging.cli("send", TICK, "--env", "dev")
+    purging.cli("query", "--env", "dev", made.format("DELETE d.events WHERE TRUE"))
+    with open_backend(Place(purging.root, "dev", "local"), Listener()) as backend:
+        manifest = backend.release()
+        action = manifest.actions["demo-project.d_dev.op"]
+        with pytest.raises(Unrunnable, match=r"would change d\.events"):
+            prepare(action, manifest, backend.warehouse, full_refresh=False, label="test")
+
+
+def test_an_environment_that_does_not_compile_is_named(purging):
+    settings = PURGING.replace("dev: {", "old: { vars: { purge: never } }, dev: {")
+    made = 'if (dataform.projectConfig.vars.purge !== "never") publish("t").query("SELECT 1 AS n")'
+    purging.write({"sqlxflow.yaml": settings + "actions: { t: { retries: 0 } }"})
+    purging.write({"definitions/t.js": made})
+    done = purging.cli("send", '{"type": "tick", "workflow": "purge"}', "--env", "dev", fails=True)
+    assert 'must compile in the environment "old"' in done.output
+    assert purging.cli("query", "--env", "dev", "SELECT id FROM d.events", "--json").json

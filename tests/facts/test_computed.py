@@ -7,8 +7,8 @@ import pytest
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Overrides, Sql, Statements, Target
 from sqlxflow.compiler.project import compile_project
+from sqlxflow.control.clearance import refuse_plain_writes
 from sqlxflow.facts.changes import changes_of
-from sqlxflow.review.plain_names import refuse_plain_writes
 
 OUTPUT = "config { hasOutput: true } CREATE OR REPLACE PROCEDURE ${self()}"
 AROUND = {

@@ -1,11 +1,15 @@
 """Checking the project's SQL with no data, and publishing what passes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from sqlxflow.compiler.errors import ProjectError, SqlxflowError
+from msgspec.structs import replace
+
+from sqlxflow.compiler.errors import Diagnostic, ProjectError, SqlxflowError
 from sqlxflow.compiler.manifest import Manifest
-from sqlxflow.control.building import build, loading
+from sqlxflow.control.building import build, compiled_as, loading
 from sqlxflow.control.options import Compiling, Picks, Place, Project
 from sqlxflow.control.wording import counted
 
@@ -58,7 +62,7 @@ def check(
     except ProjectError as error:
         if not never_raises:
             raise
-        manifest, selected = Manifest(project="", location="", diagnostics=error.diagnostics), None
+        manifest, selected = _broken(error), None
     return checker_for(project, with_lineage=False).check(manifest, selected)
 
 
@@ -66,18 +70,49 @@ def releasable(
     project: Project, compiling: Compiling, allow_errors: bool, listener: "Listener"
 ) -> Manifest:
     """The folder's code, if all that can be checked with no warehouse is right."""
-    from sqlxflow.review.plain_names import refuse_plain_writes
+    from sqlxflow.control.clearance import refuse_plain_writes
 
-    manifest = build(project, compiling)
-    checked = checker_for(project, with_lineage=False).check(manifest)
-    listener.diagnose(checked.diagnostics)
-    if checked.errors and not allow_errors:
-        raise SqlxflowError(
-            f"Nothing was published: the project has {counted(len(checked.errors), 'error')}. "
-            "With --allow-errors, the broken actions fail and the rest runs."
-        )
-    refuse_plain_writes(manifest, manifest.actions, "nothing was published")
+    manifest, checker = build(project, compiling), checker_for(project, with_lineage=False)
+    told = set[Diagnostic]()
+    for whose, code, names in [("", manifest, manifest.actions), *_unattended(manifest)]:
+        found = [each for each in checker.check(code, names).diagnostics if each not in told]
+        errors = [each for each in found if each.severity == "error"]
+        listener.diagnose(errors if whose else found)
+        told.update(found)
+        if errors and not allow_errors:
+            raise SqlxflowError(
+                f"Nothing was published: the project has {counted(len(errors), 'error')}{whose}. "
+                "With --allow-errors, the broken actions fail and the rest runs."
+            )
+        refuse_plain_writes(code, names, f"nothing was published{whose}")
     return manifest
+
+
+def _unattended(manifest: Manifest) -> Iterator[tuple[str, Manifest, Collection[str]]]:
+    """Other vars give other SQL. A workflow that only people start may get more from them."""
+    from sqlxflow.messages import Rejected
+    from sqlxflow.selection import select
+
+    @cache
+    def compiled(given: frozenset[tuple[str, str]]) -> Manifest:
+        overrides = replace(manifest.overrides, vars=manifest.overrides.vars | dict(given))
+        return compiled_as(manifest, overrides)
+
+    for name, workflow in manifest.settings.workflows.items():
+        is_started = workflow.schedule or workflow.when or workflow.when_all or workflow.after
+        if is_started and not workflow.vars.items() <= manifest.vars.items():
+            whose = f' with the vars of the workflow "{name}"'
+            # A selection that matches nothing here has no SQL to check, and its run says so.
+            with suppress(Rejected):
+                try:
+                    code = compiled(frozenset(workflow.vars.items()))
+                    yield whose, code, select(code, workflow)
+                except ProjectError as error:
+                    yield whose, _broken(error), ()
+
+
+def _broken(error: ProjectError) -> Manifest:
+    return Manifest(project="", location="", diagnostics=error.diagnostics)
 
 
 def release(

@@ -1,6 +1,6 @@
 """The last look before a command builds tables: is this the right place for them?"""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Manifest, Overrides
@@ -9,7 +9,9 @@ from sqlxflow.control.building import compiled_as
 from sqlxflow.control.options import Workplace
 from sqlxflow.control.places import environment_of, login_of, require_backend
 from sqlxflow.facts.project import Facts, facts_of, target_of
-from sqlxflow.review.plain_names import refuse_plain_writes
+from sqlxflow.ports import Warehouse
+from sqlxflow.review.guard import listed
+from sqlxflow.script import plain_names
 from sqlxflow.selection import some_of
 
 
@@ -28,6 +30,21 @@ def approve_build(backend: Backend, manifest: Manifest, names: Collection[str]) 
     if not (backend.has_announced or environment_of(place).cloud):
         backend.listener.note(f"Building {_where(backend, manifest)}.")
     backend.has_announced = True
+
+
+def refuse_plain_writes(
+    manifest: Manifest,
+    names: Collection[str],
+    outcome: str,
+    warehouse: Callable[[], Warehouse] | None = None,
+) -> None:
+    found = plain_names.objections(facts_of(manifest), names, warehouse)
+    lines = (f"{action.name} ({action.file}:{line}) {text}" for action, line, text in found)
+    if told := listed(list(dict.fromkeys(lines))):
+        raise SqlxflowError(
+            f"A run under a suffix or a prefix must not change production's tables, so {outcome}.\n"
+            f"{told}{plain_names.WAY_ON}, or leave the action out with --exclude."
+        )
 
 
 def require_passing_tests(

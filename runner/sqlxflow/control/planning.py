@@ -14,9 +14,9 @@ from sqlxflow.compiler.manifest import Action
 from sqlxflow.control import older_code, wording
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.choosing import Choice, warn
+from sqlxflow.control.clearance import refuse_plain_writes
 from sqlxflow.control.places import require_backend
 from sqlxflow.ports import PermanentError
-from sqlxflow.review.plain_names import refuse_plain_writes
 from sqlxflow.scheduler.actions.turn import error_of
 from sqlxflow.scheduler.ordering import gates
 from sqlxflow.scheduler.skipping import is_on

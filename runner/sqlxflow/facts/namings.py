@@ -9,11 +9,13 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from sqlxflow.compiler.errors import Diagnostic, ProjectError
 from sqlxflow.compiler.manifest import Action, Manifest, Overrides, Target
 from sqlxflow.compiler.names import as_written
 from sqlxflow.facts.changes import Change, Procedure, changes_on_running, procedures_of
 from sqlxflow.facts.mentions import named_in
 from sqlxflow.facts.project import Facts, cached, facts_of, target_of
+from sqlxflow.facts.statements import Unrunnable
 
 _ERASING = ("DELETE", "UPDATE", "MERGE", "TRUNCATE", "DROP")
 _ROUTINES = {"FUNCTION", "PROCEDURE"}
@@ -169,7 +171,13 @@ def _other_namings(manifest: Manifest) -> Iterator[Manifest]:
         plain := replace(given, schema_suffix="", table_prefix="", database_suffix="")
     ) not in others:
         others.append(plain)
-    return (recompile(manifest, each, time.time()) for each in others if each != given)
+    for each in (each for each in others if each != given):
+        try:
+            yield recompile(manifest, each, time.time(), quiet=True)
+        except ProjectError as error:
+            how = f'in the environment "{each.environment}"' if each.environment else "as it is"
+            text = f"The project must compile {how}, to tell those tables from this run's. {error}"
+            raise Unrunnable(Diagnostic(text)) from None
 
 
 def _key(manifest: Manifest, target: Target) -> str:

@@ -9,6 +9,7 @@ from sqlxflow.causes.loads import AssertionFailed, PartitionCut
 from sqlxflow.causes.protection import AuthorizedView, HistoryAtStake, LeftAside, MetadataNotSet
 from sqlxflow.compiler.manifest import Action, Check, Manifest, Sql
 from sqlxflow.days import Days
+from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.statements import Unrunnable
 from sqlxflow.metadata import Table
 from sqlxflow.ports import JobOutcome, PermanentError, Warehouse
@@ -140,6 +141,11 @@ def _draft(
     draft, later = Draft(action, manifest, action.statements), None
     if action.kind == "incremental" and (kept or not full_refresh):
         later = Draft(action, manifest, action.incremental or action.statements)
+    if facts_of(manifest).changes(action.name) and not manifest.deferred:
+        # Few actions change a table by a statement of their own, so few functions load this.
+        from sqlxflow.script import plain_names
+
+        plain_names.check(draft, warehouse)
     # The warehouse looks at the inputs while we look at the action's own table.
     check_inputs = inputs.start_checking(later or draft, warehouse)
     if action.kind == "assertion":

@@ -2,73 +2,78 @@
 
 `DELETE FROM d.events` is not renamed with the rest, so it would reach production's table. So would
 the same statement in a procedure that is called, or in SQL that the script puts together. What only
-data tells is left to script/computed_sql.py. A deferred run has the stricter rule of guard.py.
+data tells is left to computed_sql.py. A deferred run has the stricter rule of review/guard.py.
 """
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import NamedTuple
 
-from sqlxflow.compiler.errors import SqlxflowError
-from sqlxflow.compiler.manifest import Action, Manifest, Target
+from sqlxflow.compiler.manifest import Action, Target
 from sqlxflow.facts.changes import Change
 from sqlxflow.facts.namings import namings_of
 from sqlxflow.facts.project import Facts, facts_of
 from sqlxflow.facts.statements import split
 from sqlxflow.googlesql.lexer import find
 from sqlxflow.ports import Lookup, Warehouse
-from sqlxflow.review.guard import listed
+from sqlxflow.script.draft import Draft
 from sqlxflow.script.stored_code import with_procedures
 
+WAY_ON = "Name each table and procedure with ${ref(...)}, ${resolve(...)} or ${self()}"
 
-def refuse_plain_writes(
-    manifest: Manifest,
-    names: Collection[str],
-    outcome: str,
-    warehouse: Callable[[], Warehouse] | None = None,
-) -> None:
+
+class Objection(NamedTuple):
+    action: Action
+    line: int
+    # What the action would do, as the end of a sentence.
+    text: str
+
+
+def objections(
+    facts: Facts, names: Collection[str], warehouse: Callable[[], Warehouse] | None
+) -> Iterator[Objection]:
     """The warehouse is opened only for a routine that is not this run's own."""
-    facts = facts_of(manifest)
     if not namings_of(facts):
         return
     if warehouse:
         facts = with_procedures(facts, names, warehouse)
-    if found := list(dict.fromkeys(_objections(facts, names, warehouse))):
-        raise SqlxflowError(
-            f"A run under a suffix or a prefix must not change production's tables, so {outcome}.\n"
-            f"{listed(found)}Name each table and procedure with ${{ref(...)}}, ${{resolve(...)}} "
-            "or ${self()}, or leave the action out with --exclude."
-        )
-
-
-def _objections(
-    facts: Facts, names: Collection[str], warehouse: Callable[[], Warehouse] | None
-) -> Iterator[str]:
     manifest, namings = facts.manifest, namings_of(facts)
     assert namings
     for action in (manifest.actions[name] for name in names):
         if namings.takes_over(action):
-            yield f"{action.name} ({action.file}) is a name of production's. Choose another suffix."
+            yield Objection(
+                action, action.line, "is a name of production's. Choose another suffix."
+            )
         changes = list(namings.changes(manifest, action))
         # `IF(x, 'd.a', 'd.b')` is read as these two names, and as any other.
         told = {(each.verb, each.line) for each in changes if not namings.is_open(each)}
         for change in changes:
-            where, name = f"{action.name} ({action.file}:{change.line})", ".".join(change.path)
+            found, name = partial(Objection, action, change.line), ".".join(change.path)
             if namings.reaches_production(change) or namings.changes_source(change):
                 verb = "might" if "*" in name else "would"
-                yield f"{where} {verb} change {name}, which is not this run's own."
+                yield found(f"{verb} change {name}, which is not this run's own.")
             elif routine := namings.replaced_routine(change):
                 texts = _statements_at(action, change)
                 if any(map(namings.names_own_tables, texts)):
-                    yield f"{where} would point production's routine {name} at this run's tables."
+                    yield found(f"would point production's routine {name} at this run's tables.")
                 elif warehouse and _differs(texts, routine, warehouse()):
-                    yield f"{where} would give production's routine {name} another body."
+                    yield found(f"would give production's routine {name} another body.")
             # No guard can go into a procedure. With no flag, this may be production's own run.
             elif (
                 change.in_procedure
                 and (change.verb, change.line) not in told
                 and manifest.overrides.renames
             ):
-                yield f"{where} calls a procedure whose SQL does not tell which table it changes."
+                yield found("calls a procedure whose SQL does not tell which table it changes.")
+
+
+def check(draft: Draft, warehouse: Warehouse) -> None:
+    """Commands ask before a run. A message brings vars of its own, and a procedure may change."""
+    for found in objections(facts_of(draft.manifest), [draft.action.name], lambda: warehouse):
+        raise draft.rejection(
+            f"Under its suffix or prefix, this {found.text} {WAY_ON}.", found.line
+        )
 
 
 def _statements_at(action: Action, change: Change) -> list[str]:
