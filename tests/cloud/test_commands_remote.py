@@ -6,6 +6,7 @@ import signal
 from functools import partial
 
 import pytest
+import yaml
 from msgspec.structs import replace
 
 from sqlxflow.compiler.manifest import ColumnDoc, Target
@@ -101,6 +102,19 @@ def test_vars_and_a_suffix_hold_for_one_run(backend):
     backend.cli("run", "--vars", "n=7", "--schema-suffix", "dev")
     backend.cli("run")
     assert (backend.numbers("d.log"), backend.numbers("d_dev.log")) == ([1, 5], [7])
+
+
+def test_the_runner_of_a_suffixed_environment_leaves_the_plain_tables_alone(on_cloud):
+    on_cloud.cli("query", "CREATE SCHEMA d; CREATE TABLE d.log AS SELECT 7 AS n")
+    settings = yaml.safe_load((on_cloud.project.root / "sqlxflow.yaml").read_text())
+    settings["environments"]["prod"]["schema_suffix"] = "staging"
+    settings["environments"]["other"] = {"project": on_cloud.data}
+    purge = '${when(dataform.projectConfig.vars.purge, "DELETE d.log WHERE TRUE;")} SELECT 1'
+    on_cloud.project.write({"workflow_settings.yaml": SETTINGS + 'vars: { purge: "" }'})
+    on_cloud.release({"sqlxflow.yaml": yaml.safe_dump(settings), "definitions/op.sqlx": purge})
+    done = on_cloud.cli("send", '{"type": "start", "vars": {"purge": "y"}}', "--json", fails=True)
+    assert done.statuses == ALL_SUCCEEDED | {"op": "failed"}
+    assert (on_cloud.numbers("d.log"), on_cloud.numbers("d_staging.log")) == ([7], [1])
 
 
 def test_a_message_sent_twice_is_one_run(backend):

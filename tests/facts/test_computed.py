@@ -1,9 +1,12 @@
 """A run under a suffix is kept from production's tables inside procedures and dynamic SQL too."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
+from sqlxflow.compiler import project as compiler
 from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Overrides, Sql, Statements, Target
 from sqlxflow.compiler.project import compile_project
@@ -69,6 +72,18 @@ def test_only_what_reaches_production_is_refused(project):
         refuse_plain_writes(manifest, wrong[10:], "nothing was run")
     said = f"{refusal.value} {another.value}"
     assert [sql for name, sql in zip(wrong, WRONG, strict=True) if f"{name} " not in said] == []
+
+
+def test_handlers_that_ask_at_once_share_one_compilation(project, monkeypatch):
+    logs = {f"definitions/op{n}.sqlx": "INSERT ops.log VALUES (1)" for n in range(8)}
+    project.write(
+        logs | {"sqlxflow.yaml": "environments: { dev: { schema_suffix: dev }, live: {} }"}
+    )
+    manifest = compile_project(project.root, Overrides(environment="dev"))
+    monkeypatch.setattr(compiler, "recompile", spy := mock.Mock(wraps=compiler.recompile))
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda name: refuse_plain_writes(manifest, [name], ""), manifest.actions))
+    assert [call.args[1].environment for call in spy.call_args_list] == ["live"]
 
 
 def test_an_environment_with_a_suffix_may_call_what_it_defines_by_a_plain_name(project):

@@ -2,7 +2,7 @@
 
 from sqlxflow.metadata import Column
 from sqlxflow.review import comparison_sql as sql
-from tests.script.test_grammar import api, language, types, zeta_type  # noqa: F401
+from tests.script.test_grammar import api, language, pytestmark, types, zeta_type  # noqa: F401
 
 SCALARS = ("INT64", "FLOAT64", "NUMERIC", "BOOL", "STRING", "BYTES", "TIMESTAMP", "JSON")
 PLAIN = tuple(Column(f"a_{kind}", kind) for kind in SCALARS)

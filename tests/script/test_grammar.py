@@ -27,6 +27,9 @@ from zetasql import api, types
 from zetasql.core import wasm_client
 from zetasql.core.exceptions import ServerError
 
+# One worker compiles ZetaSQL, and the other finds the result.
+pytestmark = pytest.mark.xdist_group("grammar")
+
 ROW = """SELECT 1 AS id, 0.5 AS ratio, DATE '2026-03-01' AS day, TIMESTAMP '2026-03-01' AS seen,
   'x' AS `order`, {} -- a comment"""
 NESTED = "STRUCT(1.5 AS a, [STRUCT(2 AS b, 'c' AS c)] AS xs) AS info, [1.5] AS sizes"

@@ -58,7 +58,8 @@ def test_a_users_statements_are_told_apart(marked):
         file="t.sqlx",
         statements=Statements(operations=(sql,)),
     )
-    manifest, warehouse = Manifest(project="p", location=""), mock.Mock(hidden_input=lambda _: list)
+    manifest = Manifest(project="p", location="", actions={action.name: action})
+    warehouse = mock.Mock(hidden_input=lambda _: list)
     script = prepare(action, manifest, warehouse, full_refresh=False, label="")
     unsafe = [
         line for row, line in enumerate(script.lines, 1) if script.commits_unrepeatable([row])

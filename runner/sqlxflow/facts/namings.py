@@ -14,7 +14,7 @@ from sqlxflow.compiler.manifest import Action, Manifest, Overrides, Target
 from sqlxflow.compiler.names import as_written
 from sqlxflow.facts.changes import Change, Procedure, changes_on_running, procedures_of
 from sqlxflow.facts.mentions import named_in
-from sqlxflow.facts.project import Facts, cached, facts_of, target_of
+from sqlxflow.facts.project import Facts, cached, cached_compilation, facts_of, target_of
 from sqlxflow.facts.statements import Unrunnable
 
 _ERASING = ("DELETE", "UPDATE", "MERGE", "TRUNCATE", "DROP")
@@ -27,12 +27,13 @@ def namings_of(facts: Facts) -> "Namings | None":
     parts = map(
         facts.manifest.project_config.get, ("schemaSuffix", "tablePrefix", "databaseSuffix")
     )
-    return Namings(facts.manifest) if any(parts) else None
+    return Namings(facts, facts.manifest) if any(parts) else None
 
 
 class Namings:
-    def __init__(self, manifest: Manifest) -> None:
-        self._manifest = manifest
+    def __init__(self, project: Facts, manifest: Manifest) -> None:
+        """`manifest` is the project's, perhaps with procedures from outside it."""
+        self._project, self._manifest = project, manifest
         self._built = [action for action in manifest.actions.values() if action.leaves_table]
         self._own = {_key(manifest, action.target) for action in self._built}
 
@@ -93,9 +94,9 @@ class Namings:
         others = (facts_of(other).kept(_procedures).get(name, []) for other in self._others)
         return list(chain(found, *others))
 
-    @cached_property
+    @property
     def _others(self) -> list[Manifest]:
-        return list(_other_namings(self._manifest))
+        return _other_namings(self._project)
 
     @cached_property
     def _plain(self) -> Manifest | None:
@@ -160,10 +161,12 @@ def _does_damage(change: Change) -> bool:
     return change.verb == "DROP" if change.is_dataset else "NOT" not in change.head
 
 
-def _other_namings(manifest: Manifest) -> Iterator[Manifest]:
+@cached_compilation
+def _other_namings(facts: Facts) -> list[Manifest]:
     """The project as this command would build it with no such flag, and in each environment."""
     from sqlxflow.compiler.project import recompile
 
+    manifest, found = facts.manifest, []
     given = manifest.overrides
     names = dict.fromkeys([given.environment, *manifest.settings.environments])
     others = [Overrides(environment=name) for name in names]
@@ -173,11 +176,12 @@ def _other_namings(manifest: Manifest) -> Iterator[Manifest]:
         others.append(plain)
     for each in (each for each in others if each != given):
         try:
-            yield recompile(manifest, each, time.time(), quiet=True)
+            found.append(recompile(manifest, each, time.time(), quiet=True))
         except ProjectError as error:
             how = f'in the environment "{each.environment}"' if each.environment else "as it is"
             text = f"The project must compile {how}, to tell those tables from this run's. {error}"
             raise Unrunnable(Diagnostic(text)) from None
+    return found
 
 
 def _key(manifest: Manifest, target: Target) -> str:

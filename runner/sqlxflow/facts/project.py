@@ -1,7 +1,9 @@
 """The facts of a manifest: what each action reads and writes, with or without `ref()`."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from sqlxflow.compiler.cycles import inverse, reachable
@@ -11,6 +13,8 @@ from sqlxflow.facts.mentions import Use, bare_reads, mentions, named_in
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
+# A function takes many messages at once, and has no room for a V8 for each.
+COMPILING = threading.RLock()
 _READ_LATER = frozenset({"VIEW", "FUNCTION", "PROCEDURE"})
 
 
@@ -75,6 +79,17 @@ def cached(fact: Callable[["Facts", *Args], T]) -> Callable[["Facts", *Args], T]
         return found
 
     return once
+
+
+def cached_compilation(fact: Callable[["Facts"], T]) -> Callable[["Facts"], T]:
+    """The same for a fact that compiles the project again, which only one thread then does."""
+    once = cached(fact)
+
+    def in_turn(facts: "Facts") -> T:
+        with nullcontext() if (fact, ()) in facts.known else COMPILING:
+            return once(facts)
+
+    return in_turn
 
 
 class Facts:

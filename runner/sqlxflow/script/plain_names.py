@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sqlxflow.compiler.manifest import Action, Target
 from sqlxflow.facts.changes import Change
-from sqlxflow.facts.namings import namings_of
+from sqlxflow.facts.namings import Namings, namings_of
 from sqlxflow.facts.project import Facts, facts_of
 from sqlxflow.facts.statements import split
 from sqlxflow.googlesql.lexer import find
@@ -34,12 +34,11 @@ def objections(
     facts: Facts, names: Collection[str], warehouse: Callable[[], Warehouse] | None
 ) -> Iterator[Objection]:
     """The warehouse is opened only for a routine that is not this run's own."""
-    if not namings_of(facts):
+    if not (namings := namings_of(facts)):
         return
-    if warehouse:
-        facts = with_procedures(facts, names, warehouse)
-    manifest, namings = facts.manifest, namings_of(facts)
-    assert namings
+    manifest = (with_procedures(facts, names, warehouse) if warehouse else facts).manifest
+    if manifest is not facts.manifest:
+        namings = Namings(facts, manifest)
     for action in (manifest.actions[name] for name in names):
         if namings.takes_over(action):
             yield Objection(

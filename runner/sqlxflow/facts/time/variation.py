@@ -15,7 +15,7 @@ from sqlxflow.compiler.errors import SqlxflowError
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.outline.terms import Locus
-from sqlxflow.facts.project import Facts, cached
+from sqlxflow.facts.project import COMPILING, Facts, cached, cached_compilation
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.tokens import tokenize
@@ -95,7 +95,7 @@ def _by_moment(_facts: Facts) -> dict[datetime, dict[str, Action | None]]:
     return {}
 
 
-@cached
+@cached_compilation
 def _variants(facts: Facts) -> list[tuple[str, Manifest | None, Manifest | None]]:
     """Pairs of compilations that differ in one thing."""
     manifest, found = facts.manifest, []
@@ -128,7 +128,7 @@ def _compiled(manifest: Manifest, moment: datetime, vars_: dict[str, str]) -> Ma
     from sqlxflow.compiler.project import recompile
 
     overrides = replace(manifest.overrides, vars=manifest.overrides.vars | vars_)
-    with suppress(SqlxflowError):
+    with COMPILING, suppress(SqlxflowError):
         return recompile(manifest, overrides, moment.timestamp(), quiet=True)
     return None
 
