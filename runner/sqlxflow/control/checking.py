@@ -84,7 +84,8 @@ def releasable(
                 f"Nothing was published: the project has {counted(len(errors), 'error')}{whose}. "
                 "With --allow-errors, the broken actions fail and the rest runs."
             )
-        refuse_plain_writes(code, names, f"nothing was published{whose}")
+        when = f". This is the SQL{whose}" if whose else ""
+        refuse_plain_writes(code, names, f"nothing was published{when}")
     return manifest
 
 
