@@ -3,10 +3,12 @@
 import random
 import statistics
 from datetime import UTC, datetime
+from unittest import mock
 
 import pytest
 
 from sqlxflow.causes.loads import PartitionCut
+from sqlxflow.facts.overwrites import cuts
 from sqlxflow.script.clock import at_moment
 from sqlxflow.unit_tests import run_unit_test
 from tests.conftest import SETTINGS
@@ -604,3 +606,12 @@ def test_a_condition_that_only_prunes_a_joined_table_lets_rows_be_deleted(bench)
     bench.sql("DELETE d.x WHERE id IN (2, 3)")
     bench.run()
     assert bench.rows("id") == [(1,), (4,)]
+
+
+@pytest.mark.parametrize("window", [f"WHERE seen > {MARK}", f"WHERE DATE(seen) >= DATE({MARK})"])
+def test_new_rows_do_not_hide_a_loss_in_sql_that_cannot_be_followed(bench, monkeypatch, window):
+    load(bench, DAYS, ALL, window).sql(MORE.removeprefix("; "))
+    monkeypatch.setattr(cuts, "opened_flow", mock.Mock(side_effect=RecursionError))
+    is_whole = "DATE" in window
+    assert isinstance(bench.attempt()[1].cause, PartitionCut) != is_whole
+    assert bench.rows("id") == [(n,) for n in range(1, 8 if is_whole else 4)]

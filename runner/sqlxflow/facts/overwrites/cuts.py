@@ -79,7 +79,9 @@ def cuts_of(
             conditions = conditions_of(facts, name, list(types), by.column)
             finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
             return _cuts(conditions, finder, moment)
-    return Cuts([Doubt("in SQL that could not be followed", [])], [])
+    # New rows may make up for the lost ones in number, but they are of another time.
+    span = [(end, by.column) for end in ("MIN", "MAX") if types.get(by.column) in TIMES]
+    return Cuts([Doubt("in SQL that could not be followed", span)], [])
 
 
 def _cuts(conditions: list[Condition], finder: "_Finder", moment: datetime | None) -> Cuts:
