@@ -105,6 +105,17 @@ def test_publish_checks_what_a_workflow_will_run_with_its_vars(project, workflow
     project.cli("publish", "--allow-errors")
 
 
+def test_publish_refuses_vars_with_which_nothing_compiles(project):
+    made = 'if (!dataform.projectConfig.vars.off) publish("t").query("SELECT 1 AS n")'
+    night = 'night: { schedule: "0 3 * * *", actions: [t], vars: { off: x } }'
+    project.write({"definitions/t.js": made})
+    project.write(
+        {"sqlxflow.yaml": f"workflows: {{ {night} }}\nactions: {{ t: {{ retries: 0 }} }}"}
+    )
+    assert 'with the vars of the workflow "night"' in project.cli("publish", fails=True).stderr
+    project.cli("publish", "--allow-errors")
+
+
 @pytest.fixture
 def built(project):
     project.write(

@@ -97,19 +97,19 @@ def _unattended(manifest: Manifest) -> Iterator[tuple[str, Manifest, Collection[
     @cache
     def compiled(given: frozenset[tuple[str, str]]) -> Manifest:
         overrides = replace(manifest.overrides, vars=manifest.overrides.vars | dict(given))
-        return compiled_as(manifest, overrides)
+        try:
+            return compiled_as(manifest, overrides)
+        except ProjectError as error:
+            return _broken(error)
 
     for name, workflow in manifest.settings.workflows.items():
         is_started = workflow.schedule or workflow.when or workflow.when_all or workflow.after
         if is_started and not workflow.vars.items() <= manifest.vars.items():
-            whose = f' with the vars of the workflow "{name}"'
+            code = compiled(frozenset(workflow.vars.items()))
             # A selection that matches nothing here has no SQL to check, and its run says so.
             with suppress(Rejected):
-                try:
-                    code = compiled(frozenset(workflow.vars.items()))
-                    yield whose, code, select(code, workflow)
-                except ProjectError as error:
-                    yield whose, _broken(error), ()
+                names = select(code, workflow) if code.actions else ()
+                yield f' with the vars of the workflow "{name}"', code, names
 
 
 def _broken(error: ProjectError) -> Manifest:
