@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
@@ -12,6 +13,7 @@ from sqlxflow.compiler.manifest import Action, Overrides, Sql, Statements, Targe
 from sqlxflow.compiler.project import compile_project
 from sqlxflow.control.clearance import refuse_plain_writes
 from sqlxflow.facts.changes import changes_of
+from tests.conftest import SETTINGS
 
 OUTPUT = "config { hasOutput: true } CREATE OR REPLACE PROCEDURE ${self()}"
 AROUND = {
@@ -86,11 +88,14 @@ def test_handlers_that_ask_at_once_share_one_compilation(project, monkeypatch):
     assert [call.args[1].environment for call in spy.call_args_list] == ["live"]
 
 
-def test_an_environment_with_a_suffix_may_call_what_it_defines_by_a_plain_name(project):
+def test_production_with_a_suffix_may_call_what_it_defines_by_a_plain_name(project):
     load = "CREATE OR REPLACE PROCEDURE ops.load() BEGIN INSERT ${ref('events')} VALUES (1); END"
     project.write({"definitions/events.sqlx": AROUND["events"]})
     project.write({"definitions/load.sqlx": f"{load}; CALL ops.load()"})
-    project.write({"sqlxflow.yaml": "environments: { live: { schema_suffix: live } }"})
+    live = "environments: { live: { schema_suffix: live } }"
+    project.write({"sqlxflow.yaml": live})
+    assert "give it production: true" in project.cli("run", "--env", "live", fails=True).output
+    project.write({"sqlxflow.yaml": live.replace("live }", "live, production: true }")})
     project.cli("run", "--env", "live")
     project.cli("run", "--env", "live", "--table-prefix", "pr", fails=True)
     counted = project.cli("query", "--env", "live", "SELECT COUNT(*) FROM d_live.events", "--json")
@@ -193,3 +198,62 @@ def test_a_procedure_from_outside_the_project_is_read_too(project, call, refusal
     assert refusal in done.output
     assert bool(done.code) == bool(refusal)
     assert refusal or project.rows("SELECT COUNT(*) FROM d_pr.events") == [[0]]
+
+
+@pytest.mark.parametrize(
+    "environments",
+    [
+        "{ prod: {}, dev: { schema_suffix: dev } }",
+        "{ dev: { schema_suffix: dev } }",
+        "{ dev: { table_prefix: dev }, live: {} }",
+    ],
+)
+@pytest.mark.parametrize(
+    ("sql", "text"),
+    [
+        ("CALL ops.work()", "DELETE d.events WHERE TRUE"),
+        (JOBS, "CALL ops.prune()"),
+        ("CREATE OR REPLACE TABLE ops.kept AS SELECT 2 AS id", ""),
+        ("DELETE ${ref('kept')} WHERE TRUE", ""),
+    ],
+)
+def test_an_environments_suffix_guards_production_as_a_flags_does(project, environments, sql, text):
+    files = {"definitions/events.sqlx": AROUND["events"], "definitions/op.sqlx": sql}
+    if "ref(" in sql:
+        files["definitions/kept.sqlx"] = "config { type: 'declaration', schema: 'ops' }"
+    project.write(files | {"sqlxflow.yaml": f"environments: {environments}"})
+    # On BigQuery all environments share one warehouse.
+    tables = ("d.events AS SELECT 1 AS id", "ops.kept AS SELECT 1 AS id")
+    stored = "".join(
+        f"CREATE TABLE {each}; " for each in (*tables, f"ops.jobs AS SELECT {text!r} AS text")
+    )
+    project.cli("query", "--env", "dev", f"CREATE SCHEMA ops; CREATE SCHEMA d; {stored}{EMPTY}")
+    assert "production: true" in project.cli("run", "--env", "dev", fails=True).output
+    both = "SELECT id FROM d.events UNION ALL SELECT id FROM ops.kept"
+    assert (
+        json.loads(project.cli("query", "--env", "dev", both, "--json").stdout) == [{"id": 1}] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("suffix", "environments", "chosen", "runs"),
+    [
+        ("", "{ prod: { schema_suffix: p }, dev: { schema_suffix: dev } }", "prod", True),
+        ("", "{ prod: { schema_suffix: p }, dev: { schema_suffix: dev } }", "dev", False),
+        ("", "{ prod: { schema_suffix: p, production: false } }", "prod", False),
+        ("", "{ eu: { table_prefix: eu, production: true }, prod: {} }", "eu", True),
+        ("v2", "{}", "", True),
+        ("v2", "{ live: {} }", "live", True),
+        ("dev", "{ Production: { schema_suffix: p } }", "", False),
+    ],
+)
+def test_only_production_calls_a_procedure_whose_sql_comes_from_data(
+    project, suffix, environments, chosen, runs
+):
+    work = f"{OUTPUT}() BEGIN {JOBS}; END"
+    project.write({"definitions/work.sqlx": work, "definitions/op.sqlx": "CALL ${ref('work')}()"})
+    project.write({"workflow_settings.yaml": SETTINGS + f"datasetSuffix: '{suffix}'"})
+    project.write({"sqlxflow.yaml": f"environments: {environments}"})
+    manifest = compile_project(project.root, Overrides(environment=chosen))
+    with nullcontext() if runs else pytest.raises(SqlxflowError, match="does not tell which"):
+        refuse_plain_writes(manifest, manifest.actions, "nothing was run")

@@ -71,6 +71,12 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     state_prefix: str = ""
     # One of BACKENDS, in place of the project's.
     backend: str = ""
+    # None leaves it to the environment's name.
+    production: bool | None = None
+
+    @property
+    def renames(self) -> bool:
+        return bool(self.schema_suffix or self.table_prefix or self.database_suffix)
 
 
 class Freshness(Struct, frozen=True, omit_defaults=True):

@@ -209,8 +209,9 @@ def _environment(file: YamlFile, node: Node, scheduled: list[Node]) -> Environme
 
     names = ("project", "location", "default_schema", "assertion_schema")
     texts = dict.fromkeys((*names, "database_suffix", "schema_suffix", "table_prefix"), file.text)
-    readers = {**texts, "vars": file.texts_by_key, "cloud": lambda cloud: _cloud(file, cloud)}
-    readers["backend"] = file.choice(BACKENDS)
+    readers: dict[str, Reader] = {**texts, "vars": file.texts_by_key}
+    readers["cloud"] = lambda cloud: _cloud(file, cloud)
+    readers |= {"backend": file.choice(BACKENDS), "production": file.flag}
     readers |= {"schedules": schedules, "max_jobs": file.parsed(_job_count)}
     found = file.record(node, readers, never_blank=("project",))
     cloud = found.pop("cloud", {})

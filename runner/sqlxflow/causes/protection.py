@@ -144,12 +144,13 @@ class ReachesProduction(BaseCause, frozen=True):
     is_verb: bool = False
 
     def __str__(self) -> str:
-        what = f"would change {self.value}, which is not this run's own"
+        what, more = f"would change {self.value}, which is not this run's own", ""
         if self.is_verb:
             what = f"has {self.value}, which might change production's tables"
+            more = " An environment that is production says so with production: true."
         return (
             f"SQL that comes from data {what}, so it was not run. Have it name this run's tables, "
-            "or leave the action out with --exclude."
+            f"or leave the action out with --exclude.{more}"
         )
 
 

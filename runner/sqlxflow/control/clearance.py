@@ -43,7 +43,7 @@ def refuse_plain_writes(
     if told := listed(list(dict.fromkeys(lines))):
         raise SqlxflowError(
             f"A run under a suffix or a prefix must not change production's tables, so {outcome}.\n"
-            f"{told}{plain_names.WAY_ON}, or leave the action out, as --exclude does for one run."
+            f"{told}{plain_names.way_on(manifest)}"
         )
 
 

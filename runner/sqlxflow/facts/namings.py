@@ -19,6 +19,27 @@ from sqlxflow.facts.statements import Unrunnable
 
 _ERASING = ("DELETE", "UPDATE", "MERGE", "TRUNCATE", "DROP")
 _ROUTINES = {"FUNCTION", "PROCEDURE"}
+_PRODUCTION_NAMES = ("prod", "production")
+
+
+def production_beside(manifest: Manifest) -> Overrides | None:
+    """How production is compiled. None if this run is production's own."""
+    given, environments = manifest.overrides, manifest.settings.environments
+    if given.renames:
+        return replace(given, schema_suffix="", table_prefix="", database_suffix="")
+    stated = [
+        name
+        for name, each in environments.items()
+        if each.production or (each.production is None and name.lower() in _PRODUCTION_NAMES)
+    ]
+    if given.environment in stated:
+        return None
+    if (own := environments.get(given.environment)) and own.renames:
+        found = [*stated, *(name for name, each in environments.items() if not each.renames), ""]
+    else:
+        # Its suffix is the project's own, which production has too unless it names another.
+        found = [name for name in stated if environments[name].renames]
+    return Overrides(environment=found[0]) if found else None
 
 
 @cached
@@ -34,6 +55,7 @@ class Namings:
     def __init__(self, project: Facts, manifest: Manifest) -> None:
         """`manifest` is the project's, perhaps with procedures from outside it."""
         self._project, self._manifest = project, manifest
+        self.is_production = production_beside(manifest) is None
         self._built = [action for action in manifest.actions.values() if action.leaves_table]
         self._own = {_key(manifest, action.target) for action in self._built}
 
@@ -88,8 +110,7 @@ class Namings:
         """Under a name that is not this run's own, production's version may be the stored one."""
         name = _key(self._manifest, target_of(path, "")) if len(path) > 1 else ""
         found = facts_of(self._manifest).kept(_procedures).get(name, [])
-        # With no flag this may be production itself, whose own version counts.
-        if name in self._own or (found and not self._manifest.overrides.renames):
+        if name in self._own or (found and self.is_production):
             return found
         others = (facts_of(other).kept(_procedures).get(name, []) for other in self._others)
         return list(chain(found, *others))
@@ -100,11 +121,9 @@ class Namings:
 
     @cached_property
     def _plain(self) -> Manifest | None:
-        """The project without the command's flags. With none, this may be production's own run."""
-        given = self._manifest.overrides
-        plain = replace(given, schema_suffix="", table_prefix="", database_suffix="")
-        others = self._others if given.renames else []
-        return next((each for each in others if each.overrides == plain), None)
+        """Production's code, unless this is its own run."""
+        given = production_beside(self._manifest)
+        return next(each for each in self._others if each.overrides == given) if given else None
 
     @cached_property
     def theirs(self) -> set[str]:
@@ -123,9 +142,8 @@ class Namings:
 
     @cached_property
     def _replaced(self) -> list[tuple[str, Change]]:
-        # An environment's own suffix may be production's, whose operations must go on working.
-        # And the command's other flags, such as a var, may have moved an operation's table too.
-        others = self._others if self._manifest.overrides.renames else []
+        # The command's other flags, such as a var, may have moved an operation's table too.
+        others = [] if self.is_production else self._others
         return [
             (_key_of(other, change), change)
             for other in others
@@ -163,17 +181,15 @@ def _does_damage(change: Change) -> bool:
 
 @cached_compilation
 def _other_namings(facts: Facts) -> list[Manifest]:
-    """The project as this command would build it with no such flag, and in each environment."""
+    """The project as production builds it, and as each environment does."""
     from sqlxflow.compiler.project import recompile
 
     manifest, found = facts.manifest, []
     given = manifest.overrides
     names = dict.fromkeys([given.environment, *manifest.settings.environments])
     others = [Overrides(environment=name) for name in names]
-    if (
-        plain := replace(given, schema_suffix="", table_prefix="", database_suffix="")
-    ) not in others:
-        others.append(plain)
+    if (production := production_beside(manifest)) and production not in others:
+        others.append(production)
     for each in (each for each in others if each != given):
         try:
             found.append(recompile(manifest, each, time.time(), quiet=True))

@@ -10,7 +10,7 @@ from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.facts.changes import Run, executed_sql
 from sqlxflow.facts.computed import UNKNOWN
 from sqlxflow.facts.edits import Edit, edited_steps
-from sqlxflow.facts.namings import namings_of
+from sqlxflow.facts.namings import namings_of, production_beside
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.statements import Statement, defines_procedure, variables_set
 from sqlxflow.googlesql.splitter import Segment
@@ -65,8 +65,7 @@ class ComputedSql:
             f"WHERE theirs IN (name, {project} || name)\n"
             f"  OR theirs = {project} || LOWER(@@dataset_id) || '.' || name;\n"
         )
-        # With no flag, this may be production's own run.
-        if self._manifest.overrides.renames:
+        if production_beside(self._manifest):
             error = self._guard("it would run", ReachesProduction(is_verb=True), "UPPER(verb)")
             verbs = f"REGEXP_EXTRACT_ALL(LOWER({_SQL}), r'{_RUNS_MORE}')"
             yield f"SELECT ERROR({error})\nFROM UNNEST({verbs}) AS verb;\n"

@@ -10,17 +10,15 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from sqlxflow.compiler.manifest import Action, Target
+from sqlxflow.compiler.manifest import Action, Manifest, Target
 from sqlxflow.facts.changes import Change
-from sqlxflow.facts.namings import Namings, namings_of
+from sqlxflow.facts.namings import Namings, namings_of, production_beside
 from sqlxflow.facts.project import Facts, facts_of
 from sqlxflow.facts.statements import split
 from sqlxflow.googlesql.lexer import find
 from sqlxflow.ports import Lookup, Warehouse
 from sqlxflow.script.draft import Draft
 from sqlxflow.script.stored_code import with_procedures
-
-WAY_ON = "Name each table and procedure with ${ref(...)}, ${resolve(...)} or ${self()}"
 
 
 class Objection(NamedTuple):
@@ -58,11 +56,11 @@ def objections(
                     yield found(f"would point production's routine {name} at this run's tables.")
                 elif warehouse and _differs(texts, routine, warehouse()):
                     yield found(f"would give production's routine {name} another body.")
-            # No guard can go into a procedure. With no flag, this may be production's own run.
+            # No guard can go into a procedure.
             elif (
                 change.in_procedure
                 and (change.verb, change.line) not in told
-                and manifest.overrides.renames
+                and not namings.is_production
             ):
                 yield found("calls a procedure whose SQL does not tell which table it changes.")
 
@@ -70,9 +68,21 @@ def objections(
 def check(draft: Draft, warehouse: Warehouse) -> None:
     """Commands ask before a run. A message brings vars of its own, and a procedure may change."""
     for found in objections(facts_of(draft.manifest), [draft.action.name], lambda: warehouse):
-        raise draft.rejection(
-            f"Under its suffix or prefix, this {found.text} {WAY_ON}.", found.line
+        why = f"Under its suffix or prefix, this {found.text} {way_on(draft.manifest)}"
+        raise draft.rejection(why, found.line)
+
+
+def way_on(manifest: Manifest) -> str:
+    text = (
+        "Name each table and procedure with ${ref(...)}, ${resolve(...)} or ${self()}, "
+        "or leave the action out, as --exclude does for one run."
+    )
+    given = manifest.overrides
+    if given.environment and not given.renames and production_beside(manifest):
+        text += (
+            f' If the environment "{given.environment}" is production, give it production: true.'
         )
+    return text
 
 
 def _statements_at(action: Action, change: Change) -> list[str]:
