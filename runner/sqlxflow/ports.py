@@ -160,6 +160,8 @@ class Version(Struct, frozen=True, kw_only=True):
     # Of a routine in any language, as it was written. Some of its CREATE may stand before it.
     body: str = ""
     expires: bool = False
+    # Rows may be arriving that do not move the token yet.
+    is_streamed: bool = False
     # Why it may read differently under the same token, as in "has streamed rows".
     doubt: str = ""
 

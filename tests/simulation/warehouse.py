@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from sqlxflow.metadata import Access, Column, Table
-from sqlxflow.ports import JobMissing, JobOutcome, PermanentError
+from sqlxflow.ports import JobMissing, JobOutcome, PermanentError, Version
 from tests.simulation import windows
 from tests.simulation.tables import Tables
 
@@ -73,6 +73,11 @@ class RecordingWarehouse:
         start, end = windows.instants(sql)
         rows = windows.Rows(self._scenario, self.jobs).tables[re.search(r"(\w+)` WHERE", sql)[1]]
         return [{"found": 1} for minute in rows if start <= minute < end]
+
+    def versions(self, lookups):
+        names = (lookup.target.name for lookup in lookups)
+        writes = ([job for job in self.jobs if job.committed and job.action == n] for n in names)
+        return [Version(token=str(len(each))) if each else None for each in writes]
 
     def access(self, target, *, with_grants):
         return Access()

@@ -15,6 +15,16 @@ class AssertionFailed(Found, frozen=True):
     says = "Assertion failed: {value} row(s) {meaning}"
 
 
+class GateFails(Found, frozen=True):
+    """The value is the number of rows."""
+
+    assertion: str = ""
+    says = (
+        "This waits for the assertion {assertion}, which passed earlier and now finds {value} "
+        "row(s). What it reads has changed since, so no row was written."
+    )
+
+
 class RejectedBeforeWrite(Found, frozen=True):
     """The value has each broken condition, with its count."""
 

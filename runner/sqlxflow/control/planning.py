@@ -16,9 +16,10 @@ from sqlxflow.control.backends import Backend
 from sqlxflow.control.choosing import Choice, warn
 from sqlxflow.control.clearance import refuse_plain_writes
 from sqlxflow.control.places import require_backend
+from sqlxflow.facts.project import facts_of
 from sqlxflow.ports import PermanentError
 from sqlxflow.scheduler.actions.turn import error_of
-from sqlxflow.scheduler.ordering import gates
+from sqlxflow.scheduler.ordering import gates, rechecks
 from sqlxflow.scheduler.skipping import is_on
 from sqlxflow.scheduler.skipping.forecast import Forecast
 from sqlxflow.scheduler.skipping.verdicts import Occasion, shown
@@ -104,6 +105,7 @@ def plan(backend: Backend, choice: Choice) -> Iterator[PlannedAction]:
                 named=name in choice.named,
                 label="plan",
                 days=days,
+                gates=rechecks.due(backend.state, warehouse, manifest, _left_out(choice, name)),
             )
         except (prepare.Unrunnable, PermanentError) as error:
             step.error = str(
@@ -113,6 +115,11 @@ def plan(backend: Backend, choice: Choice) -> Iterator[PlannedAction]:
             step.effect, step.script = script.effect, script.text
             step.notices += script.notices
         yield step
+
+
+def _left_out(choice: Choice, name: str) -> list[str]:
+    stated = [] if choice.manifest.deferred else facts_of(choice.manifest).gates(name)
+    return [gate for gate in stated if gate not in choice.reasons]
 
 
 def older_rows(backend: Backend, choice: Choice) -> list[older_code.OlderRows]:

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from sqlxflow.causes import runs as causes
-from sqlxflow.causes.loads import AssertionFailed
+from sqlxflow.causes.loads import AssertionFailed, GateFails
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.control.backends import Backend
 from sqlxflow.control.building import flags_of
@@ -188,8 +188,8 @@ class _Retries:
         assertions = list(filter(_found_rows, failed))
         checked = _safe_to_rebuild(manifest, view, assertions)
         rebuilds = not {action.name for action in view.actions}.isdisjoint(checked)
-        shut = [a.cause for a in failed if isinstance(a.cause, causes.GateShut)]
-        gates = sorted({gate.assertion for cause in shut for gate in cause.gates})
+        shut = [names for action in failed if (names := _gates_of(action))]
+        gates = sorted(set().union(*shut))
         # What a file that does not compile defines, and depends on, is only a guess.
         broken = any(a.name in manifest.actions and manifest.actions[a.name].errors for a in failed)
         newer = "--replan" if broken or self._failed_by(_MISFITS) else "--latest"
@@ -237,6 +237,13 @@ class _Retries:
 
     def _failed_by(self, kinds: tuple[type, ...]) -> bool:
         return any(isinstance(action.cause, kinds) for action in self._failed)
+
+
+def _gates_of(action: ActionView) -> list[str]:
+    """The assertions that kept it from running."""
+    if isinstance(cause := action.cause, causes.GateShut):
+        return [gate.assertion for gate in cause.gates]
+    return [cause.assertion] if isinstance(cause, GateFails) else []
 
 
 def _found_rows(action: ActionView) -> bool:

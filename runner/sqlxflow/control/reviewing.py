@@ -23,7 +23,7 @@ from sqlxflow.review import trial_days
 from sqlxflow.review.clones import Clones, TableStart, as_started
 from sqlxflow.review.deferral import Deferral
 from sqlxflow.review.sides import Sides
-from sqlxflow.scheduler.ordering import gates
+from sqlxflow.scheduler.ordering import gates, rechecks
 from sqlxflow.selection import some_of
 from sqlxflow.state.repository import State
 
@@ -191,7 +191,13 @@ class Review(Comparing):
         other = sides.counterparts.get(gate)
         if not other or gates.last_status(self.backend.state, gate) == "failed":
             return False
-        return any(gates.has_passed(each, sides.production, other.name) for each in self._states)
+        return any(
+            gates.has_passed(state, sides.production, other.name)
+            and rechecks.has_seen_the_rows(
+                state, self.backend.warehouse, sides.production, other.name
+            )
+            for state in self._states
+        )
 
     @cached_property
     def _states(self) -> list[State]:

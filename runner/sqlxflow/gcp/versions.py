@@ -93,6 +93,7 @@ def read_version(table: Resource) -> Version:
         rows=rows,
         definition=view.get("query", ""),
         expires=bool(table.get("expirationTime")),
+        is_streamed="streamingBuffer" in table,
         doubt=_doubt(table, view),
     )
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sqlxflow.causes.loads import AssertionFailed, RejectedBeforeWrite
+from sqlxflow.causes.loads import AssertionFailed, GateFails, RejectedBeforeWrite
 from sqlxflow.compiler.checks import check_query, literal, parenthesized
 from sqlxflow.compiler.manifest import Action, Check, Manifest, Statements, Target
 from sqlxflow.compiler.settings import ActionSettings
@@ -16,6 +16,7 @@ from sqlxflow.script import partitions, protection
 from sqlxflow.script.draft import STAGED, Draft
 from sqlxflow.script.layout import at_line, indent
 from sqlxflow.script.options import options_clause, patch_for_new, stated_options
+from sqlxflow.script.recursion import selecting
 
 # The bad rows wait in a variable while the load is rolled back, and a variable holds 1 MB.
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 50, 4000
@@ -27,12 +28,7 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
 
     `demanded_column` is the one that the table of a built-in assertion must be filtered on.
     """
-    settings, statements = manifest.settings_for(action), action.statements
-    if action.check:
-        query = _failing_rows(action.check, settings, demanded_column)
-        line = statements.query.lines[0] if statements.query else action.line
-        statements = Statements(query=at_line(query, line))
-    draft = Draft(action, manifest, statements)
+    settings, draft = manifest.settings_for(action), _own_draft(action, manifest, demanded_column)
     draft.effect = "check"
     draft.patch_after = patch_for_new(action)
     if demanded_column and not _filters_on(settings, demanded_column):
@@ -55,6 +51,28 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
             line=draft.query.line,
         )
     return draft
+
+
+def ask_gate(draft: Draft, gate: Action, demanded_column: str) -> None:
+    """Stop a script at its start if an assertion, whose tables may have changed, now has rows."""
+    query = _own_draft(gate, draft.manifest, demanded_column).query
+    error = draft.guard(
+        f"rows of {gate.name}", GateFails(assertion=gate.name), "CAST(COUNT(*) AS STRING)"
+    )
+    asking = selecting(
+        f"SELECT IF(COUNT(*) = 0, 'passed', ERROR({error})) AS verdict", query, [")"]
+    )
+    # Its own lines are another file's.
+    draft.write_first(asking.text, why="The tables of this gate may have changed since it passed.")
+
+
+def _own_draft(action: Action, manifest: Manifest, demanded_column: str) -> Draft:
+    statements = action.statements
+    if action.check:
+        query = _failing_rows(action.check, manifest.settings_for(action), demanded_column)
+        line = statements.query.lines[0] if statements.query else action.line
+        statements = Statements(query=at_line(query, line))
+    return Draft(action, manifest, statements)
 
 
 def assert_first(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements
 from sqlxflow.facts.repeats import History, temporary
 from sqlxflow.facts.statements import Statement, Unrunnable, open_transaction, split
+from sqlxflow.facts.tokens import tokenize
 from sqlxflow.metadata import Access, MetadataPatch, Swap
 from sqlxflow.script.layout import Piece, at_line, indented, joined, listed, wrapped
 from sqlxflow.script.script import Script
@@ -135,6 +137,14 @@ class Draft:
             self._unrepeatable.append((first + bool(why), self._rows))
         return statement
 
+    def write_first(self, text: str, why: str) -> None:
+        """Add one statement before all that is written, but for the variables at the top."""
+        statement = joined([f"-- {why}", f"{text};"], self.action.line)
+        self._written.insert(len(list(takewhile(_sets_variable, self._written))), statement)
+        more = len(statement.lines)
+        self._unrepeatable = [(first + more, last + more) for first, last in self._unrepeatable]
+        self._rows += more
+
     def stage(self, rows: Sql, line: int = 0) -> None:
         why = "Run the query once, and keep its rows for the statements below."
         self.write(f"CREATE TEMP TABLE {STAGED} AS", rows, why=why, line=line)
@@ -252,6 +262,10 @@ class Draft:
         self._written.append(sql)
         self._rows += len(sql.lines)
         return self._rows - len(sql.lines) + 1
+
+
+def _sets_variable(sql: Sql) -> bool:
+    return any(token.key in ("DECLARE", "SET") for token in tokenize(sql.text)[:1])
 
 
 def _terminated(sql: Sql) -> Sql:

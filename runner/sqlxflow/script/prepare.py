@@ -1,6 +1,7 @@
 """Look at the warehouse, then have `sqlxflow.script` write the script that fits what is there."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -24,7 +25,8 @@ from sqlxflow.script import (
     rebuild,
     swap,
 )
-from sqlxflow.script.assertions import assertion
+from sqlxflow.script.assertions import ask_gate, assertion
+from sqlxflow.script.clock import beside
 from sqlxflow.script.columns import type_of
 from sqlxflow.script.draft import Draft, after_setup
 from sqlxflow.script.empty_tables import from_the_start
@@ -48,12 +50,18 @@ def prepare(
     label: str,
     named: bool = False,
     days: Days | None = None,
+    gates: Sequence[str] = (),
 ) -> Script:
     """Return the script for an attempt, whose `label` names any table that it stages.
 
     `named` says that a full refresh names the action outright. A backfill replaces `days`.
+    The script asks the assertions `gates` before it changes anything.
     """
-    return _draft(action, manifest, warehouse, full_refresh, label, named, days).script()
+    draft = _draft(action, manifest, warehouse, full_refresh, label, named, days)
+    for name in gates:
+        gate = beside(manifest, name)
+        ask_gate(draft, gate, _demanded_column(gate.check, manifest, warehouse))
+    return draft.script()
 
 
 def dry_run(
@@ -149,7 +157,7 @@ def _draft(
     # The warehouse looks at the inputs while we look at the action's own table.
     check_inputs = inputs.start_checking(later or draft, warehouse)
     if action.kind == "assertion":
-        column = _demanded_column(action.check, manifest, warehouse) if action.check else ""
+        column = _demanded_column(action.check, manifest, warehouse)
         check_inputs()
         return assertion(action, manifest, column)
     old = warehouse.describe(action.target) if action.leaves_table else None
@@ -221,7 +229,9 @@ def _works(draft: Draft, view: Table, warehouse: Warehouse) -> bool:
     return True
 
 
-def _demanded_column(check: Check, manifest: Manifest, warehouse: Warehouse) -> str:
+def _demanded_column(check: Check | None, manifest: Manifest, warehouse: Warehouse) -> str:
+    if check is None:
+        return ""
     if table := warehouse.describe(check.table):
         return partitions.demanded_column(table)
     # Only a plan gets here before the table is built.

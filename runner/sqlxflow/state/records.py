@@ -166,6 +166,8 @@ class Result(Record, frozen=True, tag="result"):
     proof: Proof | None = None
     # Of a skipped attempt: what the table's last build was billed.
     bytes_saved: int = 0
+    # Of a gate: a digest of its tables' versions, from before it read them.
+    versions_seen: str = ""
 
     @property
     def never_started(self) -> bool:
@@ -192,6 +194,7 @@ class Claim(Record, frozen=True, tag="claim"):
     backoff: float | None = None
     # What was read before the job started, if its result is to have a proof.
     proof: Proof | None = None
+    versions_seen: str = ""
 
 
 class Marker(Record, frozen=True):

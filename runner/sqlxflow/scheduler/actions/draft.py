@@ -13,6 +13,7 @@ from sqlxflow.scheduler.actions import probe
 from sqlxflow.scheduler.actions.stale_reads import stale_reads
 from sqlxflow.scheduler.actions.turn import Turn, cause_of
 from sqlxflow.scheduler.gaps import guard
+from sqlxflow.scheduler.ordering import rechecks
 from sqlxflow.scheduler.skipping import is_on
 from sqlxflow.script import prepare
 from sqlxflow.script.clock import at_moment
@@ -62,13 +63,14 @@ def _claim(turn: Turn, settings: ActionSettings, continuation: int) -> Claim | R
         priority=settings.priority,
         max_bytes_billed=settings.max_bytes_billed,
     )
-    proof = None
+    proof, seen = None, rechecks.versions_seen(context.warehouse, manifest, action.name)
     if is_on(manifest, action.name, turn.run.workflow, turn.run.skip_unchanged):
         from sqlxflow.scheduler.skipping import attempts
 
         verdict = attempts.examine(turn)
         if (proof := verdict.proof) and not verdict.reason:
-            return attempts.skipped(turn, proof, _warnings(turn, options))
+            skipped = attempts.skipped(turn, proof, _warnings(turn, options))
+            return replace(skipped, versions_seen=seen)
     waited = continuation * context.wait_seconds
     warehouse = probe.Probing(context, turn.job(probe.SUFFIX), options, waited)
     pinned = at_moment(manifest, action.name, turn.run.time)
@@ -80,11 +82,12 @@ def _claim(turn: Turn, settings: ActionSettings, continuation: int) -> Claim | R
         label=turn.attempt.label,
         days=turn.run.days.get(action.name),
         named=action.name in turn.run.named,
+        gates=rechecks.due(context.state, context.warehouse, manifest, turn.earlier_gates()),
     )
     notices = (*_warnings(turn, options), *script.notices)
     claim = _of_script(turn, replace(script, notices=notices), options)
     probed, backoff = probe.may_need(action), _backoff(turn, settings)
-    return replace(claim, probed=probed, backoff=backoff, proof=proof)
+    return replace(claim, probed=probed, backoff=backoff, proof=proof, versions_seen=seen)
 
 
 def _warnings(turn: Turn, options: JobOptions) -> list[str]:

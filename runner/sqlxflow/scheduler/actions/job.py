@@ -8,6 +8,7 @@ from sqlxflow.ports import JobMissing, JobOptions, JobOutcome, PermanentError
 from sqlxflow.scheduler.actions.probe import STOPPED, TOMBSTONE
 from sqlxflow.scheduler.actions.turn import error_at
 from sqlxflow.scheduler.context import Context
+from sqlxflow.scheduler.ordering import rechecks
 from sqlxflow.script import prepare
 from sqlxflow.state.graph import Attempt
 from sqlxflow.state.records import Claim, Outcome, Result
@@ -56,6 +57,9 @@ class ClaimedJob:
         if (after_job := self.context.after_job) and not result.left_unchanged:
             succeeded = result.status == "succeeded"
             labelling = after_job(self.manifest, self.action, succeeded, self.attempt.run.id)
+        # A label moves the table's version, which would pass for an edit if its gate went first.
+        if labelling and rechecks.is_under_a_gate(self.manifest, self.action.name):
+            labelling.result()
         return witness.with_proof(result, labelling) if witness else result
 
     def _cancelled(self) -> bool:
@@ -131,6 +135,7 @@ class ClaimedJob:
             bytes_withheld=outcome.bytes_withheld,
             slot_ms=outcome.slot_ms,
             rows_changed=outcome.rows_changed,
+            versions_seen=claim.versions_seen,
         )
 
     def _would_load_twice(self, committed: tuple[int, ...] | None) -> bool:

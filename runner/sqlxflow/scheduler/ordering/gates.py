@@ -13,7 +13,7 @@ from sqlxflow.messages import Rejected
 from sqlxflow.scheduler.actions import locks
 from sqlxflow.scheduler.ordering import admission
 from sqlxflow.state.graph import RunGraph
-from sqlxflow.state.records import Write
+from sqlxflow.state.records import Result, Write
 from sqlxflow.state.repository import State
 
 
@@ -63,18 +63,28 @@ def last_status(state: State, gate: str) -> str:
     return result.status if result else ""
 
 
-def _verdict_stands(state: State, facts: Facts, gate: str) -> bool:
-    write = locks.last_write_of(state, gate)
-    result = write and state.result_at(write.result_key)
-    if not (write and result) or _changed_since(state, facts, gate, write):
-        return False
+def last_verdict(state: State, manifest: Manifest, gate: str) -> Result | None:
+    """An assertion's latest result, unless that came from other code."""
+    return _verdict(state, manifest, gate, locks.last_write_of(state, gate))
+
+
+def _verdict(state: State, manifest: Manifest, gate: str, write: Write | None) -> Result | None:
+    if not (write and (result := state.result_at(write.result_key))):
+        return None
     try:
         judge = state.manifests.load(result.manifest, write.run).actions.get(gate)
     except Rejected:
+        return None
+    return result if judge and judge.texts == manifest.actions[gate].texts else None
+
+
+def _verdict_stands(state: State, facts: Facts, gate: str) -> bool:
+    write = locks.last_write_of(state, gate)
+    if not _verdict(state, facts.manifest, gate, write) or _changed_since(
+        state, facts, gate, write
+    ):
         return False
-    if judge is None or judge.texts != facts.manifest.actions[gate].texts:
-        return False
-    tables = set(_checked(facts, gate))
+    tables = set(checked(facts, gate))
     for other in filter(None, (state.find_graph(each.run) for each in admission.current(state))):
         builds_unchecked = gate not in other.actions and not tables.isdisjoint(other.actions)
         if builds_unchecked and state.log(other).outcome is None:
@@ -86,19 +96,26 @@ def _can_change_unseen(facts: Facts, gate: str) -> bool:
     """No lock tells of a change in a source, or of the time that has passed."""
     from sqlxflow.facts.time.volatility import volatility
 
+    queries = _with_its_views(facts, gate)
+    return reads_source(facts, gate) or any(volatility(facts, name) for name in queries)
+
+
+def reads_source(facts: Facts, gate: str) -> bool:
     actions = facts.manifest.actions
-    for name in (gate, *filter(facts.is_view, facts.inputs(gate))):
-        if volatility(facts, name):
-            return True
-        for target in facts.of(actions[name]).reads:
-            if all(actions[other].kind == "declaration" for other in facts.builders(target)):
-                return True
-    return False
+    return any(
+        all(actions[other].kind == "declaration" for other in facts.builders(target))
+        for name in _with_its_views(facts, gate)
+        for target in facts.of(actions[name]).reads
+    )
+
+
+def _with_its_views(facts: Facts, gate: str) -> list[str]:
+    return [gate, *filter(facts.is_view, facts.inputs(gate))]
 
 
 def _changed_since(state: State, facts: Facts, gate: str, verdict: Write | None) -> str:
     """Name a table or an operation that wrote rows after the assertion last ran."""
-    for table in (*_checked(facts, gate), *_changers(facts, gate)):
+    for table in (*checked(facts, gate), *_changers(facts, gate)):
         write = locks.last_write_of(state, table)
         if write and not (verdict and verdict.rank >= write.rank):
             return table
@@ -107,8 +124,8 @@ def _changed_since(state: State, facts: Facts, gate: str, verdict: Write | None)
 
 def _changers(facts: Facts, gate: str) -> list[str]:
     """The operations that change what an assertion checks. Each has only its own lock."""
-    checked = set(_checked(facts, gate))
-    return [name for name, tables in facts.kept(_changed_by).items() if tables & checked]
+    seen = set(checked(facts, gate))
+    return [name for name, tables in facts.kept(_changed_by).items() if tables & seen]
 
 
 def _changed_by(facts: Facts, _: str) -> dict[str, set[str]]:
@@ -116,6 +133,6 @@ def _changed_by(facts: Facts, _: str) -> dict[str, set[str]]:
     return {name: set(facts.writes(name)) - {name} for name in operations}
 
 
-def _checked(facts: Facts, gate: str) -> list[str]:
+def checked(facts: Facts, gate: str) -> list[str]:
     actions = facts.manifest.actions
     return [n for n in facts.inputs(gate) if actions[n].kind not in ("assertion", "declaration")]
