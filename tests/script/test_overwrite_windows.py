@@ -292,9 +292,10 @@ def test_a_run_for_a_past_moment_does_not_shorten_the_newest_month(bench):
         bench.action = bench.manifest.actions[bench.action.name]
         return bench
 
-    bench.sql("INSERT d.x VALUES (5, '2026-03-03 08:00:00')")
     as_of(3).run()
     assert bench.rows("n") == [(4,)]
+    # Late rows of the first day outnumber those that the earlier end leaves out.
+    bench.sql("INSERT d.x SELECT id, TIMESTAMP '2026-03-01' FROM UNNEST([5, 6, 7, 8]) AS id")
     assert "only part of the partition" in as_of(2).failure()
 
 

@@ -119,11 +119,22 @@ class PartitionCut(Found, frozen=True):
     """The value is a stored partition, and `window` the query's condition that cuts through it."""
 
     window: str = ""
-    says = (
-        "The query returns only part of the partition {value}, because of its condition "
-        "{window}. Overwriting the partition would lose the rest, so no row was loaded. "
-        "Make the query select whole partitions, or use a merge. {OFF}"
-    )
+    # Only the stored rows could be asked, so it may be their source that has changed.
+    is_unproven: bool = False
+
+    def __str__(self) -> str:
+        found = (
+            f"The query returns only part of the partition {self.value}, because of its condition "
+            f"{self.window}. Overwriting the partition would lose the rest"
+        )
+        if self.is_unproven:
+            found = (
+                f"The query may return only part of the partition {self.value}: stored rows do not "
+                f"come back, and what picks them ({self.window}) cannot be checked. Overwriting "
+                "the partition could lose them"
+            )
+        way_on = "Make the query select whole partitions, or use a merge."
+        return f"{found}, so no row was loaded. {way_on} {OFF}"
 
 
 class WouldRound(Found, frozen=True):

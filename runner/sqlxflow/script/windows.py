@@ -4,8 +4,8 @@ Where the stored rows outside the window can be told from the others, they stay.
 stops the load.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from datetime import timedelta
 from textwrap import shorten
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.outline.terms import EPOCHS
 from sqlxflow.facts.overwrites.cuts import Edge, Window, cuts_of
-from sqlxflow.facts.overwrites.doubts import Doubt, LeftOut, Totals
+from sqlxflow.facts.overwrites.doubts import Doubt
 from sqlxflow.facts.overwrites.stored_rows import Keys
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.dates import is_multiple
@@ -27,19 +27,11 @@ from sqlxflow.ports import Lookup, Warehouse
 from sqlxflow.script import ends
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
-from sqlxflow.script.layout import indented, joined
 from sqlxflow.script.load import FilteredLoad
 from sqlxflow.script.stored_code import with_views
+from sqlxflow.script.suspects import Suspects, partition_of, where
 
 ORIGIN = "the query's window"
-SMALLER = "sqlxflow_smaller"
-_FALLS = {
-    "COUNT": "stored.{0} > loaded.{0}",
-    "MAX": "stored.{0} > loaded.{0}",
-    "MIN": "stored.{0} < loaded.{0}",
-    # Floats that are added in another order differ in their last digits.
-    "SUM": "stored.{0} - ABS(stored.{0}) / 1e9 > IFNULL(loaded.{0}, 0)",
-}
 
 
 class Loss(NamedTuple):
@@ -47,10 +39,8 @@ class Loss(NamedTuple):
 
     window: str
     rows: list[str]
-    # Unless this is None, they are lost only in a partition that comes out smaller.
-    totals: Totals | None = None
-    # What the source must show too. That is read only where the totals have left a doubt.
-    left_out: tuple[str, ...] = ()
+    # With these, they are lost only in a partition whose rows show it.
+    suspects: Suspects | None = None
 
 
 class Windows:
@@ -61,7 +51,7 @@ class Windows:
         self._warehouse = warehouse
         self._types = {each.name.lower(): each.type for each in load.columns}
         self._now = moment_of(draft.manifest)
-        self._stored = self._partition_of(quoted(load.target, partitioning.column))
+        self._stored = partition_of(partitioning, quoted(load.target, partitioning.column))
         self.by_range = bool(partitioning.bounds)
         # What the rows to delete must meet.
         self.inside: list[str] = []
@@ -86,46 +76,19 @@ class Windows:
     def write_guards(self, deleted: list[Sql], shown: str) -> None:
         """`deleted` picks the rows that the load deletes, and `shown` names a row's partition."""
         draft, line = self._load.draft, self._load.draft.query.line
-        for number, loss in enumerate(self._losses, 1):
+        for number, (window, rows, suspects) in enumerate(self._losses, 1):
             name = "partition is cut" + f" by bound {number}" * (len(self._losses) > 1)
-            message = draft.guard(name, PartitionCut(window=shorten(loss.window, 200)), shown)
-            rows = [*loss.rows, *self._unreturned, *loss.left_out]
-            with ExitStack() as blocks:
-                if loss.totals is not None:
-                    smaller = joined(self._smaller(loss.rows, loss.totals, deleted), line)
-                    blocks.enter_context(draft.declaring(smaller))
-                    blocks.enter_context(
-                        draft.block(f"IF ARRAY_LENGTH({SMALLER}) > 0 THEN", "END IF")
-                    )
-                    rows.append(f"{self._stored} IN UNNEST({SMALLER})")
+            is_unproven = bool(suspects and suspects.is_unproven)
+            cause = PartitionCut(window=shorten(window, 200), is_unproven=is_unproven)
+            with suspects.picking(rows, deleted) if suspects else nullcontext(list[str]()) as more:
                 draft.write(
-                    f"SELECT ERROR({message})",
+                    f"SELECT ERROR({draft.guard(name, cause, shown)})",
                     f"FROM {draft.action.target.sql} AS {self._load.target}",
-                    _where(rows),
+                    where([*rows, *self._unreturned, *more]),
                     *deleted,
                     why="Stop if the query's window cuts through a stored partition.",
                     line=line,
                 )
-
-    def _smaller(self, rows: list[str], totals: Totals, deleted: list[Sql]) -> Iterator[Sql | str]:
-        target, items, tests = self._load.target, [f"{self._stored} AS p"], []
-        for number, (function, column) in enumerate([("COUNT", ""), *totals]):
-            items.append(f"{function}({quoted(target, column) if column else '*'}) AS n{number}")
-            tests.append(_FALLS[function].format(f"n{number}"))
-        yield "-- Find the partitions that the query's window would make smaller."
-        yield f"DECLARE {SMALLER} DEFAULT ARRAY(\n  SELECT p\n  FROM ("
-        for table, more, end in (
-            (self._load.action.target.sql, deleted, "  ) AS stored\n  JOIN ("),
-            (STAGED, [], "  ) AS loaded USING (p)"),
-        ):
-            select = [f"SELECT {', '.join(items)}", f"FROM {table} AS {target}", _where(rows)]
-            yield indented(joined([*select, *more, "GROUP BY 1"], self._load.draft.query.line), 2)
-            yield end
-        yield "  WHERE " + "\n    OR ".join(tests) + "\n)"
-
-    def _doubted(self, doubt: Doubt, rows: list[str]) -> Loss:
-        left_out = (self._left_out(doubt.left_out),) if doubt.left_out else ()
-        return Loss(doubt.text, rows, doubt.totals, left_out)
 
     def _outside(self, window: Window) -> list[str]:
         if not window.pieces:
@@ -142,14 +105,6 @@ class Windows:
         old, new = (load.as_text(alias, columns) for alias in (load.target, load.source))
         return f"{old} NOT IN (SELECT {new} FROM {STAGED} AS {load.source})"
 
-    def _left_out(self, source: LeftOut) -> str:
-        alias = self._load.source
-        partition = self._partition_of(self._sql(source.partition, alias))
-        return (
-            f"{self._stored} IN (\n    SELECT {partition}\n    FROM {source.table} AS {alias}\n"
-            f"    WHERE ({self._sql(source.condition, alias)}) IS NOT TRUE\n  )"
-        )
-
     def _at_edge(self, edge: Edge) -> Iterator[Loss]:
         load, operator, compared, stored = self._load, edge.operator, edge.compared, self._stored
         moment = self._moment(edge)
@@ -162,14 +117,16 @@ class Windows:
         start = self._once(self._partition_at(moment, edge.stored))
         if edge.is_unsure:
             yield Loss(edge.text, [f"{moment} IS NULL"])
-        if edge.beyond:
-            sign = {"<": ">=", "<=": ">"}.get(operator, "<")
-            yield self._doubted(edge.beyond, [f"{stored} {sign} {start}"])
 
         def is_same(step: str) -> str:
             other = self._partition_at(f"TIMESTAMP_ADD({moment}, INTERVAL {step})", edge.stored)
             return f"{other} = {start}"
 
+        if edge.beyond:
+            rows = [f"{stored} {'>' if is_end else '<'} {start}"]
+            if operator == "<":
+                rows = [f"({rows[0]} OR {stored} = {start} AND NOT {is_same('-1 MICROSECOND')})"]
+            yield self._doubted(edge.beyond, rows)
         # The conditions that the bound lies inside the stored row's partition.
         cut = [f"{stored} = {start}"]
         step = self._by.bounds[2] if self._by.bounds else 0
@@ -189,31 +146,40 @@ class Windows:
         # Up to now is all that the newest partition has, and the oldest may always have begun late.
         if is_end or edge.fixed:
             end, sign = ("MAX", ">") if is_end else ("MIN", "<")
-            rows = f"{load.action.target.sql} AS {load.target}"
-            where = "".join(f" WHERE {text}" for text in load.required_filter([]))
+            table = f"{load.action.target.sql} AS {load.target}"
+            demanded = "".join(f" WHERE {text}" for text in load.required_filter([]))
             cut.append(
-                f"{self._once(f'(SELECT {end}({stored}) FROM {rows}{where})')} {sign} {start}"
+                f"{self._once(f'(SELECT {end}({stored}) FROM {table}{demanded})')} {sign} {start}"
             )
         yield Loss(edge.text, cut)
 
+    def _doubted(self, doubt: Doubt, rows: list[str]) -> Loss:
+        if doubt.is_end and self._is_behind(doubt):
+            doubt = doubt._replace(totals=None)
+        return Loss(doubt.text, rows, Suspects(self._load, self._by, doubt, self._sql))
+
+    def _is_behind(self, doubt: Doubt) -> bool:
+        """Tell whether the table is known to have been loaded up to a later end than this."""
+        last, end = ends.recorded(self._load.table), ends.of_load(self._load.draft)
+        if not end or last or doubt.is_counted:
+            return bool(last and end and end < last)
+        # Another program has loaded it, with any rows that there were by then.
+        [version] = self._warehouse.versions([Lookup(self._load.action.target, "output")])
+        return bool(version and end.timestamp() < version.changed_at)
+
     def _moved_back(self, edge: Edge, doubt: Doubt, cut: list[str], start: str) -> Loss:
         """An end inside a stored partition loses rows only if an earlier load had a later one."""
-        last, end = ends.recorded(self._load.table), ends.of_load(self._load.draft)
-        is_behind = bool(last and end and end < last)
-        if end and not (last or doubt.is_counted):
-            # Another program has loaded it, with any rows that there were by then.
-            [version] = self._warehouse.versions([Lookup(self._load.action.target, "output")])
-            is_behind = bool(version and end.timestamp() < version.changed_at)
-        if last and end and not is_behind:
+        if self._is_behind(doubt):
+            return self._doubted(doubt, cut)
+        if (last := ends.recorded(self._load.table)) and ends.of_load(self._load.draft):
             # The last load tells only of the partition in which it ended.
             just_before = f"TIMESTAMP '{last - timedelta(microseconds=1)}'"
             cut.append(f"{self._partition_at(just_before, edge.stored)} != {start}")
-        if edge.by_clock and self._now and not is_behind:
+        if edge.by_clock and self._now:
             # By the clock, an end goes back only in a run for a moment that is past.
             now = f"TIMESTAMP '{self._now:%Y-%m-%d %H:%M:%S}+00'"
             cut.append(f"{now} < TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 1 HOUR)")
-        is_sure = doubt.is_blind or (is_behind and not doubt.is_counted)
-        return self._doubted(doubt._replace(totals=None) if is_sure else doubt, cut)
+        return self._doubted(doubt._replace(totals=None) if doubt.is_blind else doubt, cut)
 
     def _moment(self, edge: Edge) -> str:
         """The bound as a TIMESTAMP. Its own type is not known, and a text can be made of any."""
@@ -236,25 +202,21 @@ class Windows:
         elif unit and (zone or not is_multiple(self._by.unit, unit)):
             moment = f"TIMESTAMP_TRUNC({moment}, {', '.join(filter(None, (part, zone)))})"
         if self._by.bounds and stored.gives:
-            return self._partition_of(
-                f"CAST(FORMAT_TIMESTAMP({literal(stored.gives)}, {moment}) AS INT64)"
+            return partition_of(
+                self._by, f"CAST(FORMAT_TIMESTAMP({literal(stored.gives)}, {moment}) AS INT64)"
             )
         return f"TIMESTAMP_TRUNC({moment}, {self._by.unit})"
 
-    def _partition_of(self, value: str) -> str:
-        """The partition that holds a value of the partition column."""
-        if bounds := self._by.bounds:
-            return f"RANGE_BUCKET({value}, GENERATE_ARRAY({', '.join(map(str, bounds))}))"
-        return f"TIMESTAMP_TRUNC(CAST({value} AS TIMESTAMP), {self._by.unit})"
-
-    def _sql(self, pieces: list[Piece], alias: str = "", whole: bool = False) -> str:
-        """`alias` is the columns' table. `whole` says that all of it is going into a variable."""
+    def _sql(
+        self, pieces: list[Piece], column: Callable[[str], str] | None = None, whole: bool = False
+    ) -> str:
+        """`column` names those that are not the table's. A `whole` one goes into a variable."""
         written = ""
         for kind, sql in pieces:
             # A column of the table would hide a variable of the same name.
             hidden = kind == "variable" and sql.lower().partition(".")[0] in self._types
             if kind == "column":
-                written += quoted(alias or self._load.target, sql)
+                written += column(sql) if column else quoted(self._load.target, sql)
             elif kind == "subquery" and written.upper().rstrip().endswith(" IN"):
                 written = f"{written.rstrip()} UNNEST({self._once(f'ARRAY{sql}')})"
             elif (kind == "subquery" or hidden) and not whole:
@@ -265,7 +227,3 @@ class Windows:
 
     def _once(self, value: str) -> str:
         return self._load.variables.holding(value, ORIGIN)
-
-
-def _where(conditions: list[str]) -> str:
-    return "WHERE " + ("\n  AND ".join(conditions) or "TRUE")

@@ -2,6 +2,9 @@
 
 conditions    each condition on the rows, also in views and tables upstream, and whether it moves
 cuts          those that may let only part of a partition through
+grain         whether a condition takes whole partitions
+arms          a UNION whose arms have different windows
 stored_rows   what the query does with the rows that its table has
+left_out      the source's rows that one of them does not let through
 doubts        what a script can look for in the rows, where the text does not tell
 """

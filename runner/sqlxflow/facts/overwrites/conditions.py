@@ -16,7 +16,7 @@ from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter
 from sqlxflow.facts.time.periods import periods
-from sqlxflow.facts.time.rendering import Writer
+from sqlxflow.facts.time.rendering import Writer, as_text
 from sqlxflow.facts.time.values import Values, rebuilder
 from sqlxflow.facts.tokens import text_of, tokenize
 
@@ -140,10 +140,11 @@ class Condition:
         return is_joined and is_dating and marks.isdisjoint(later.row_sources)
 
     @property
-    def gives_columns(self) -> bool:
-        """Tell whether the table stores anything of the tables that it tests."""
-        values = (part for _, value in self.query.stored for part in value.walk())
-        return any(part.op == "column" and part.sources & self.sources for part in values)
+    def is_filled_unseen(self) -> bool:
+        """Of a table's rows: tell whether a procedure, or computed SQL, makes them."""
+        flow = self.query.values.flow
+        is_unknown = any("." not in each.table and each.table for each in self.term.sources)
+        return is_unknown and any(each not in flow.followed for each in flow.opaque)
 
     @property
     def picks_whole_days(self) -> bool:
@@ -170,6 +171,11 @@ class Condition:
     @cached_property
     def origin(self) -> Origin:
         return self.origin_of(self.term)
+
+    def limits(self, side: str, moment: datetime | None) -> set[str]:
+        """Its starts or its ends, in SQL."""
+        values = (each.limits[0].value for each in self.bounds if each.side == side)
+        return {as_text(self.writer(moment).write(value)) for value in values} - {""}
 
     def writer(self, moment: datetime | None, name: Callable[[Term], str] = lambda _: "") -> Writer:
         return Writer(self.query.values, moment, name, self.query.upstream)

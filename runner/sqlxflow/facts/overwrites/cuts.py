@@ -4,7 +4,6 @@
 day. `WHERE DATE(seen_at) >= ...` is not, and neither is `WHERE NOT is_bot`, which does not move.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -13,8 +12,10 @@ from typing import NamedTuple
 from sqlxflow.facts.outline.flow import UNREADABLE
 from sqlxflow.facts.outline.table_functions import opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term, conjuncts
+from sqlxflow.facts.overwrites.arms import uneven_arms
 from sqlxflow.facts.overwrites.conditions import Condition, conditions_of
-from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, doubt, left_out
+from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, Doubter, without_ends
+from sqlxflow.facts.overwrites.grain import Grain
 from sqlxflow.facts.overwrites.stored_rows import Keys, added_to, brought_back, is_lookup
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.time.bounds import Bound
@@ -23,8 +24,6 @@ from sqlxflow.facts.time.dating import Dating
 from sqlxflow.facts.time.periods import Period, periods
 from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.metadata import Partitioning
-
-_SHARD = Period(Dating(Term("column"), "DAY"), reads="%Y%m%d")
 
 
 class Window(NamedTuple):
@@ -77,11 +76,9 @@ def cuts_of(
     with suppress(*UNREADABLE):
         if opened_flow(facts, name).understood:
             conditions = conditions_of(facts, name, list(types), by.column)
-            finder = _Finder(types, by, moment, any(each.dates_rows for each in conditions))
+            finder = _Finder(types, by, moment, conditions)
             return _cuts(conditions, finder, moment)
-    # New rows may make up for the lost ones in number, but they are of another time.
-    span = [(end, by.column) for end in ("MIN", "MAX") if types.get(by.column) in TIMES]
-    return Cuts([Doubt("in SQL that could not be followed", span)], [])
+    return Cuts([Doubt("in SQL that could not be followed", [], columns=tuple(types))], [])
 
 
 def _cuts(conditions: list[Condition], finder: "_Finder", moment: datetime | None) -> Cuts:
@@ -92,7 +89,7 @@ def _cuts(conditions: list[Condition], finder: "_Finder", moment: datetime | Non
     if new_rows := next(filter(_takes_only_new_rows, conditions), None):
         return Cuts([Window(new_rows.text, [])], kept)
     found = [cut for each in conditions for cut in finder.cuts(each)]
-    found += finder.uneven_arms(conditions)
+    found += finder.uneven_arms()
     if kept:
         return Cuts(
             [c._replace(separates=False) if isinstance(c, Window) else c for c in found], kept
@@ -118,19 +115,30 @@ def _takes_only_new_rows(condition: Condition) -> bool:
 
 class _Finder:
     def __init__(
-        self, types: Mapping[str, str], by: Partitioning, moment: datetime | None, dated: bool
+        self,
+        types: Mapping[str, str],
+        by: Partitioning,
+        moment: datetime | None,
+        conditions: list[Condition],
     ) -> None:
-        """`dated` says that the query has a moving bound on its partition."""
-        self._types, self._by, self._moment, self._dated = types, by, moment, dated
+        self._types, self._by, self._moment, self._conditions = types, by, moment, conditions
+        self._grain, self._doubter = Grain(types, by), Doubter(types, by.column, moment)
+        dating = [each for each in conditions if each.dates_rows]
+        # The query has a moving bound on its partition, and these are where it starts.
+        self._dated = bool(dating)
+        self._starts = {limit for each in dating for limit in each.limits("start", moment)}
+
+    def uneven_arms(self) -> Iterator[Doubt]:
+        return uneven_arms(self._conditions, self._grain, self._doubter, self._moment)
 
     def cuts(self, condition: Condition) -> Iterator[Cut]:
         term, origin = condition.term, condition.origin
         if term.op == "rows":
             # The day in a shard's name, or a temporary table that dynamic SQL has filled.
-            given = condition.query.values.flow.opaque
-            is_unseen = "." not in condition.text and any(map(condition.moves, given))
-            if is_unseen or (condition.bounds and not is_multiple("DAY", self._by.unit)):
-                yield doubt(condition, self._types)
+            if condition.is_filled_unseen or (
+                condition.bounds and not is_multiple("DAY", self._by.unit)
+            ):
+                yield self._doubter.if_changed(condition)
         elif term.op == "routine":
             yield from self._of_function(condition)
         elif condition.starts_each_key and not condition.picks_whole_days:
@@ -149,34 +157,17 @@ class _Finder:
             yield from self._on_partition(condition, partition)
         elif condition.columns and not condition.beside:
             yield from list(self._on_other_column(condition)) or self._of_loads_alone(condition)
-
-    def uneven_arms(self, conditions: list[Condition]) -> Iterator[Doubt]:
-        """One arm of a UNION may take whole days, but fewer than another has the load replace."""
-        windows: defaultdict[Term, set[tuple[Piece, ...]]] = defaultdict(set)
-        bounded = [
-            each
-            for each in conditions
-            if each.test.arms and not each.beside and each.partition and each.moves(each.term)
-            if self._is_whole(each, each.partition)
-        ]
-        for each in bounded:
-            writer = each.writer(self._moment, lambda term: "day" * (term.op == "column"))
-            for _, arm in each.test.arms:
-                windows[arm].add(tuple(writer.write(each.term)))
-        has_no_ends = all(_has_no_end(each.term) for each in bounded)
-        for each in bounded:
-            pairs = ((arm, other) for union, arm in each.test.arms for other in union.args)
-            if any(windows[arm] != windows[other] for arm, other in pairs):
-                # Arms that take over from each other leave rows out on purpose, and have ends.
-                yield self._doubt(each, each.term, has_no_ends and each.is_only_for_loads)
+        elif condition.columns and self._is_of_the_load(condition):
+            # A stored row would come back without its values from the other side of the join.
+            yield from (each for each in self._doubter.both_sides(condition) if each.left_out)
 
     def _on_partition(self, condition: Condition, partition: Term) -> Iterator[Cut]:
-        is_whole = self._is_whole(condition, partition)
+        is_whole = self._grain.is_whole(condition, partition)
         if is_whole and (not condition.beside or condition.origin == "fixed"):
             # A shard may hold rows of the day before or after, and late ones of any day.
             by_rows = all(column.text != "_table_suffix" for column in partition.row)
             if condition.by_shard and condition.origin != "fixed" and partition.row and by_rows:
-                yield self._doubt(condition, condition.term)
+                yield from self._of_shards(condition, partition)
             return
         if not condition.beside and (window := self._window(condition)):
             yield window
@@ -185,54 +176,23 @@ class _Finder:
             if edge := self._edge(condition, partition, bound):
                 yield edge
             elif not is_whole and condition.origin_of(bound.limits[0].value) != "fixed":
-                yield self._doubt(condition, _one_side(condition, bound), bound.side == "start")
+                yield from self._doubter.both_sides(
+                    condition, _one_side(condition, bound), is_likely=True
+                )
         if not (condition.bounds or is_whole or condition.origin == "fixed"):
-            yield self._doubt(condition, condition.term, _has_no_end(condition.term))
+            yield from self._doubter.both_sides(condition, is_likely=True)
 
-    def _is_whole(self, condition: Condition, partition: Term) -> bool:
-        """Tell whether a condition sees its column only as rounded to whole partitions."""
-        stored = self._stored_period(condition, partition)
-        seen = list(self._compared_periods(condition, condition.term, partition))
-        # As in `EXISTS(... WHERE changed.day = DATE(seen))`, whose subquery is not looked into.
-        if not seen:
-            return True
-        shifts = {each.dating.shifts for each in (*seen, stored)}
-        by_days = self._by.unit == "DAY" and all(by.unit == "DAY" for s in shifts for by in s)
-        return (len(shifts) == 1 or by_days) and all(
-            each.zone == stored.zone
-            and is_multiple(each.unit, self._by.unit)
-            and is_multiple(each.unit, stored.unit)
-            for each in seen
-        )
-
-    def _stored_period(self, condition: Condition, partition: Term) -> Period:
-        found = periods(partition)
-        if condition.by_shard:
-            # A shard's day is taken to be that of its rows, in whatever zone those are dated.
-            unit = found[0].unit if is_multiple(found[0].unit, "DAY") else "DAY"
-            return found[0]._replace(dating=Dating(partition, unit))
-        own = (each for each in found if each.dating.base.row_sources & condition.term.row_sources)
-        return next(own, found[0])
-
-    def _compared_periods(
-        self, condition: Condition, term: Term, partition: Term
-    ) -> Iterator[Period]:
-        """What each widest part of a condition makes of the partition's column."""
-        stored = self._stored_period(condition, partition)
-        if not condition.query.values.row(term):
-            return
-        found = periods(term)[0]
-        if condition.by_shard:
-            yield _SHARD._replace(gives=found.gives if found.dating.is_time else "%Y%m%d")
-        elif term.op == "column" or any(p.dating.same_base(stored.dating) for p in periods(term)):
-            is_date = self._types[self._by.column] == "DATE" and not stored.dating.is_time
-            if not found.unit and (is_date or (stored.reads and stored.reads[-1] == "d")):
-                found = found._replace(dating=found.dating._replace(unit="DAY"))
-            # The bare column is spelt as the partition's expression expects it.
-            yield found if found.dating.is_time else found._replace(gives=stored.reads)
-        else:
-            for arg in term.args:
-                yield from self._compared_periods(condition, arg, partition)
+    def _of_shards(self, condition: Condition, partition: Term) -> Iterator[Cut]:
+        for test in [_one_side(condition, each) for each in condition.bounds] or [condition.term]:
+            found = list(self._doubter.both_sides(condition, test))
+            if all(each.left_out for each in found) or periods(partition)[0].reads != "%Y%m%d":
+                yield from found
+                continue
+            # As with a session's first day. Late rows then show as days before the first shard.
+            yield self._doubter.if_smaller(condition, test)
+            starts = (each for each in condition.bounds if each.side == "start")
+            for edge in filter(None, (self._edge(condition, partition, each) for each in starts)):
+                yield edge._replace(beyond=self._doubter.if_changed(condition))
 
     def _window(self, condition: Condition) -> Window | None:
         """Write a condition in the table's columns, if the table has all that it reads."""
@@ -254,11 +214,11 @@ class _Finder:
 
     def _edge(self, condition: Condition, partition: Term, bound: Bound) -> Edge | None:
         [limit] = bound.limits
-        stored, test = self._stored_period(condition, partition), _one_side(condition, bound)
-        seen = list(self._compared_periods(condition, test, partition))
+        stored, test = self._grain.stored_period(condition, partition), _one_side(condition, bound)
+        seen = list(self._grain.compared_periods(condition, test, partition))
         writer = condition.writer(self._moment)
         value = writer.write(limit.value)
-        if not (value and len(seen) == 1 and self._is_plain(stored)):
+        if not (value and len(seen) == 1 and self._grain.is_plain(stored)):
             return None
         same_column = condition.by_shard or seen[0].dating.same_base(stored.dating)
         if not same_column or seen[0].gives is None or seen[0].dating.shifts:
@@ -268,21 +228,11 @@ class _Finder:
         by_clock = bound.follows == {"clock"}
         # The real clock never goes back.
         may_go_back = is_end and not fixed and (not by_clock or bool(self._moment))
-        moved_back = self._doubt(condition, test) if may_go_back else None
+        moved_back = self._doubter.of_end(condition, test) if may_go_back else None
         spreads = condition.beside and not fixed
-        beyond = doubt(condition, self._types) if spreads else None
+        beyond = self._doubter.if_changed(condition) if spreads else None
         edge = Edge(condition.text, operator, value, seen[0], stored, fixed, moved_back, by_clock)
         return edge._replace(beyond=beyond, is_unsure=writer.has_parameter and not is_end)
-
-    def _is_plain(self, stored: Period) -> bool:
-        """Tell whether the partition of any moment can be worked out."""
-        if self._by.bounds:
-            return (
-                (stored.gives or "").startswith("%")
-                and bool(stored.unit)
-                and not stored.dating.shifts
-            )
-        return not stored.dating.shifts
 
     def _on_other_column(self, condition: Condition) -> Iterator[Cut]:
         origin, query = condition.origin, condition.query
@@ -300,25 +250,31 @@ class _Finder:
             yield Window(condition.text, [])
         elif any(map(_looks_back, condition.bounds)) and any(p.row for p in condition.partitions):
             # A partition that is named after the run, and not its rows, is the window's own.
-            # The source is read on every load only where a cut is likely, or no total shows one.
-            is_blind = doubt(condition, self._types).is_blind and _has_no_end(condition.term)
-            yield self._doubt(condition, condition.term, is_blind or _starts_midday(condition))
+            yield from self._doubter.both_sides(condition, is_likely=_starts_midday(condition))
 
     def _of_loads_alone(self, condition: Condition) -> Iterator[Cut]:
-        """What a first build does without is a window, whichever column or table it goes by."""
         is_either = condition.term.op == "OR" and condition.dates_rows
-        moves = condition.origin not in ("fixed", "table") and condition.is_only_for_loads
-        if not (is_either or moves) or not any(each.row for each in condition.partitions):
+        if not (is_either or self._is_of_the_load(condition)):
+            return
+        if not any(each.row for each in condition.partitions):
             return
         is_joined = not condition.is_of_loaded_rows(condition.sources)
         if is_joined and condition.picks_whole_days:
             return
-        found = self._doubt(condition, condition.term, is_either and _has_no_end(condition.term))
         if (is_joined or is_lookup(condition.term)) and not self._dated:
             yield Window(condition.text, [])
-        # Beside a window, a condition on a table that gives columns mostly saves reading it all.
-        elif found.left_out or is_either or not (self._dated and condition.gives_columns):
-            yield found
+        else:
+            yield from self._doubter.both_sides(condition, is_likely=is_either)
+
+    def _is_of_the_load(self, condition: Condition) -> bool:
+        """What a first build does without is a window, whichever column or table it goes by.
+
+        So is a start that is the partitions' own.
+        """
+        if condition.origin == "fixed":
+            return False
+        starts = condition.limits("start", self._moment) if condition.term.op != "=" else set()
+        return condition.is_only_for_loads or not self._starts.isdisjoint(starts)
 
     def _is_window(self, condition: Condition, window: Window) -> bool:
         """Tell a window on another column from a rule such as `expires_at > CURRENT_DATE()`."""
@@ -350,32 +306,19 @@ class _Finder:
         if any(mark and mark.column in numbers - {self._by.column} for mark in marks):
             yield Window(condition.text, [])
             return
-        yield doubt(condition, self._types)
+        yield self._doubter.if_changed(condition)
         # The present moment is an end, if anything.
         start = next((each for each in moving if each.plain.op not in CLOCKS), None)
         pieces = condition.writer(self._moment).write(start) if start and start.op != "AND" else []
         for stored in (periods(each)[0] for each in condition.partitions[:1]):
-            if pieces and self._is_plain(stored):
+            if pieces and self._grain.is_plain(stored):
                 yield Edge(condition.text, ">=", pieces, Period(Dating(call)), stored)
-
-    def _doubt(self, condition: Condition, test: Term, is_start: bool = False) -> Doubt:
-        """A start that leaves out rows of a stored partition cuts it for sure."""
-        found = doubt(condition, self._types, left_out(condition, test, self._moment))
-        return found._replace(totals=None) if is_start and found.left_out else found
 
 
 def _is_cut_by_key(picks: Relation, test: Term) -> bool:
     """A list that is cut by its own days cuts the rows by them."""
     sides = (side for each in conjuncts(test) for side in each.args)
     return any(map(picks.columns[0][1].is_same, sides))
-
-
-def _has_no_end(test: Term) -> bool:
-    """A start or a list of days has none that could be the present."""
-    if test.op == "OR":
-        return all(map(_has_no_end, test.args))
-    starts = test.op[0] in "<>" and not test.args[test.op[0] == ">"].row
-    return starts or test.op in ("=", "IN")
 
 
 def _looks_back(bound: Bound) -> bool:
@@ -389,7 +332,7 @@ def _starts_midday(condition: Condition) -> bool:
     """As `seen >= CURRENT_TIMESTAMP() - INTERVAL 1 DAY` does."""
     ops = {part.op for part in condition.term.walk()}
     is_rounded = any(op == "DATE" or op.endswith(("_TRUNC", "_DATE")) for op in ops)
-    return not is_rounded and not ops.isdisjoint(CLOCKS) and _has_no_end(condition.term)
+    return not is_rounded and not ops.isdisjoint(CLOCKS) and bool(without_ends(condition.term))
 
 
 def _one_side(condition: Condition, bound: Bound) -> Term:

@@ -1,12 +1,13 @@
 """What shows in the rows that a partition is cut, where a condition's text does not tell."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import reduce
 from typing import NamedTuple
 
-from sqlxflow.facts.outline.terms import AGGREGATES, Term
+from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, Term
 from sqlxflow.facts.overwrites.conditions import Condition
-from sqlxflow.facts.time.rendering import Piece
+from sqlxflow.facts.overwrites.left_out import LeftOut, left_out
 
 TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
@@ -14,15 +15,6 @@ _SUMS = ("COUNT", "COUNTIF", "SUM", "APPROX_COUNT_DISTINCT")
 _WRAPPERS = ("COALESCE", "IFNULL", "CAST", "ROUND", "alias", "subquery")
 # Functions over a partition's rows, each with its column, such as ("SUM", "amount").
 Totals = list[tuple[str, str]]
-
-
-class LeftOut(NamedTuple):
-    """The source's rows that a condition does not let through."""
-
-    table: str
-    condition: list[Piece]
-    # The partition column's value for such a row.
-    partition: list[Piece]
 
 
 class Doubt(NamedTuple):
@@ -35,6 +27,10 @@ class Doubt(NamedTuple):
     left_out: LeftOut | None = None
     # Every row of the source shows in the totals, so none can go unseen while no others come.
     is_counted: bool = False
+    # The rows are counted for each value of these columns, so new ones make up for no lost one.
+    columns: tuple[str, ...] = ()
+    # It loses rows only if an earlier load went further.
+    is_end: bool = False
 
     @property
     def is_blind(self) -> bool:
@@ -42,21 +38,70 @@ class Doubt(NamedTuple):
         return not self.is_counted and all(how == "COUNT" for how, _ in self.totals or ())
 
 
-def left_out(condition: Condition, test: Term, moment: datetime | None) -> LeftOut | None:
-    flow, sources = condition.query.values.flow, condition.sources
-    for partition in condition.partitions:
-        # An unqualified column may be any joined table's. One of a UNION is each arm's own.
-        is_arms = condition.test.arms and all(c.sources & sources for c in partition.row)
-        both = sources if is_arms else sources | partition.row_sources
-        place = flow.named_at.get(next(iter(both))) if len(both) == 1 else None
-        writer = condition.writer(moment, lambda term: term.text * (term.op == "column"))
-        written = writer.write(test), writer.write(partition)
-        if place and all(written) and partition.row:
-            return LeftOut(flow.text_at(place), *written)
-    return None
+class Doubter:
+    """`types` has the table's columns, of which `partition` is one."""
+
+    def __init__(self, types: Mapping[str, str], partition: str, moment: datetime | None) -> None:
+        self._types, self._partition, self._moment = types, partition, moment
+
+    def both_sides(
+        self, condition: Condition, test: Term | None = None, is_likely: bool = False
+    ) -> Iterator[Doubt]:
+        """Where a cut `is_likely`, the source is read even if every stored row comes back."""
+        test = test or condition.term
+        if (start := without_ends(test)) is not test:
+            yield self.of_end(condition, test)
+        if start:
+            found = self.if_changed(condition)._replace(left_out=self._left_out(condition, start))
+            yield found._replace(totals=None) if is_likely and found.left_out else found
+
+    def if_changed(self, condition: Condition) -> Doubt:
+        """A start may cost a partition rows while it grows, so each stored row must come back."""
+        stamps = {name for name, value in condition.stored if _is_stamp(condition, value)}
+        columns = tuple(name for name in self._types if name not in stamps)
+        return Doubt(condition.text, [], is_counted=True, columns=columns)
+
+    def of_end(self, condition: Condition, test: Term) -> Doubt:
+        return self.if_smaller(condition, test)._replace(is_end=True)
+
+    def if_smaller(self, condition: Condition, test: Term) -> Doubt:
+        """An end that advances changes totals, and makes none of them smaller."""
+        totals, is_counted = _totals(condition, self._types)
+        # Another arm, or another shard, may bring the same rows in another form.
+        is_plain = not (condition.test.groupings or condition.test.arms or condition.by_shard)
+        columns = self.if_changed(condition).columns if is_plain else ()
+        return Doubt(condition.text, totals, self._left_out(condition, test), is_counted, columns)
+
+    def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
+        # The other side of an outer join has no partition of its own, unless it is joined on it.
+        own = [value for name, value in condition.query.stored if name == self._partition]
+        partitions = condition.partitions or own
+        found = (left_out(condition, test, each, self._moment) for each in partitions)
+        return next(filter(None, found), None)
 
 
-def doubt(condition: Condition, types: Mapping[str, str], source: LeftOut | None = None) -> Doubt:
+def without_ends(test: Term) -> Term | None:
+    """None if it has nothing else. A list of days has no end that could be the present."""
+    if test.op not in ("AND", "OR"):
+        is_end = test.op[0] in "<>" and not test.args[test.op[0] == "<"].row
+        return None if is_end else test
+    parts = [without_ends(arg) for arg in test.args]
+    if parts == list(test.args):
+        return test
+    kept = [each for each in parts if each]
+    if not kept or (test.op == "OR" and len(kept) < len(parts)):
+        return None
+    return reduce(lambda left, right: Term(test.op, [left, right]), kept)
+
+
+def _is_stamp(condition: Condition, value: Term) -> bool:
+    """It differs from run to run for the same row, as `CURRENT_TIMESTAMP() AS loaded_at` does."""
+    ops = {part.op for part in value.walk()}
+    moves = bool(ops & CHANCE) or condition.origin_of(value) in ("date", "watermark")
+    return moves and ops.isdisjoint(AGGREGATES)
+
+
+def _totals(condition: Condition, types: Mapping[str, str]) -> tuple[Totals, bool]:
     """Pick what cannot fall while rows are only added. A sum can, so a count is preferred."""
     found = {}
     for name, value in condition.stored:
@@ -64,7 +109,7 @@ def doubt(condition: Condition, types: Mapping[str, str], source: LeftOut | None
             value = value.args[0]
         kind = types[name]
         if value.op == "COUNT" and kind in _NUMBERS and not value.row:
-            return Doubt(condition.text, [("SUM", name)], source, is_counted=True)
+            return [("SUM", name)], True
         if value.op in _SUMS and kind in _NUMBERS:
             found[name] = "SUM"
         elif value.op in ("MAX", "MIN") and kind in TIMES:
@@ -80,7 +125,7 @@ def doubt(condition: Condition, types: Mapping[str, str], source: LeftOut | None
     dating = {name for name, value in condition.stored if any(map(value.is_same, telling))}
     times = [name for name in sorted(dating) if is_counted and types[name] in TIMES]
     totals += ((end, name) for name in times for end in ("MIN", "MAX"))
-    return Doubt(condition.text, totals, source, is_counted)
+    return totals, is_counted
 
 
 def _is_scaled(term: Term) -> bool:

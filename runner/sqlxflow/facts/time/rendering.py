@@ -10,7 +10,7 @@ from sqlxflow.facts.time.readings import pinned, readings
 from sqlxflow.facts.time.values import Values
 from sqlxflow.facts.tokens import quoted, tokenize
 
-_JOINING = ("=", "<", "<=", ">", ">=", "AND")
+_JOINING = ("=", "<", "<=", ">", ">=", "AND", "OR")
 _OPERATORS = ("AND", "OR", "NOT", "IN", "IS", "LIKE", "other", "negative")
 _QUERIES = ("subquery", "ARRAY", "EXISTS")
 
