@@ -107,7 +107,7 @@ class Suspects:
             f"{table} AS {alias}" for table, alias in zip(source.tables, aliases, strict=True)
         )
         tests = [
-            f"({self._sql(source.condition, column)}) IS NOT TRUE",
+            *[f"({self._sql(source.condition, column)}) IS NOT TRUE"] * bool(source.condition),
             *(f"({self._sql(each, column)})" for each in source.passed),
             *[f"_TABLE_SUFFIX >= {_FIRST_SHARD}"] * self._by_shards,
         ]

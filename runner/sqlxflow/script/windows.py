@@ -80,7 +80,8 @@ class Windows:
             name = "partition is cut" + f" by bound {number}" * (len(self._losses) > 1)
             is_unproven = bool(suspects and suspects.is_unproven)
             cause = PartitionCut(window=shorten(window, 200), is_unproven=is_unproven)
-            with suspects.picking(rows, deleted) if suspects else nullcontext(list[str]()) as more:
+            picking = suspects.picking([*rows, *self.inside], deleted) if suspects else None
+            with picking or nullcontext(list[str]()) as more:
                 draft.write(
                     f"SELECT ERROR({draft.guard(name, cause, shown)})",
                     f"FROM {draft.action.target.sql} AS {self._load.target}",
@@ -218,7 +219,9 @@ class Windows:
             if kind == "column":
                 written += column(sql) if column else quoted(self._load.target, sql)
             elif kind == "subquery" and written.upper().rstrip().endswith(" IN"):
-                written = f"{written.rstrip()} UNNEST({self._once(f'ARRAY{sql}')})"
+                # A list of ids may be too long for a variable, and only a MERGE needs one.
+                listed = sql if column else f"UNNEST({self._once(f'ARRAY{sql}')})"
+                written = f"{written.rstrip()} {listed}"
             elif (kind == "subquery" or hidden) and not whole:
                 written += " " * written[-1:].isalnum() + self._once(sql)
             else:

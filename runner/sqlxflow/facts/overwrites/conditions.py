@@ -154,6 +154,13 @@ class Condition:
             any(map(row.is_same, self.partitions)) or periods(row)[0].unit for row in joins
         )
 
+    def tests_part_of(self, partition: Term) -> bool:
+        """As `created >= x` does of `COALESCE(shipped, created)`, unless a join equates the two."""
+        if self.by_shard or any(len(arms_of(part)) > 1 for part in partition.walk()):
+            return False
+        tested = [self.term, *through_links(self.term, list(self.links))]
+        return not all(any(_is_in(column, each) for each in tested) for column in partition.row)
+
     def is_of_loaded_rows(self, sources: frozenset[Source]) -> bool:
         """Tell the table that dates the rows from one in which they only look something up."""
         dating = frozenset().union(*(each.row_sources for each in self.partitions))

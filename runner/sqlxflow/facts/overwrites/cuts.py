@@ -167,7 +167,10 @@ class _Finder:
             # A shard may hold rows of the day before or after, and late ones of any day.
             by_rows = all(column.text != "_table_suffix" for column in partition.row)
             if condition.by_shard and condition.origin != "fixed" and partition.row and by_rows:
-                yield from self._of_shards(condition, partition)
+                for test in [_one_side(condition, b) for b in condition.bounds] or [condition.term]:
+                    yield from self._doubter.both_sides(condition, test)
+            elif condition.origin != "fixed" and condition.tests_part_of(partition):
+                yield from self._doubter.both_sides(condition)
             return
         if not condition.beside and (window := self._window(condition)):
             yield window
@@ -181,18 +184,6 @@ class _Finder:
                 )
         if not (condition.bounds or is_whole or condition.origin == "fixed"):
             yield from self._doubter.both_sides(condition, is_likely=True)
-
-    def _of_shards(self, condition: Condition, partition: Term) -> Iterator[Cut]:
-        for test in [_one_side(condition, each) for each in condition.bounds] or [condition.term]:
-            found = list(self._doubter.both_sides(condition, test))
-            if all(each.left_out for each in found) or periods(partition)[0].reads != "%Y%m%d":
-                yield from found
-                continue
-            # As with a session's first day. Late rows then show as days before the first shard.
-            yield self._doubter.if_smaller(condition, test)
-            starts = (each for each in condition.bounds if each.side == "start")
-            for edge in filter(None, (self._edge(condition, partition, each) for each in starts)):
-                yield edge._replace(beyond=self._doubter.if_changed(condition))
 
     def _window(self, condition: Condition) -> Window | None:
         """Write a condition in the table's columns, if the table has all that it reads."""

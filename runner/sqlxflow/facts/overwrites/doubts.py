@@ -5,9 +5,9 @@ from datetime import datetime
 from functools import reduce
 from typing import NamedTuple
 
-from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, Term
+from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, DIFFERENCES, Term
 from sqlxflow.facts.overwrites.conditions import Condition
-from sqlxflow.facts.overwrites.left_out import LeftOut, left_out
+from sqlxflow.facts.overwrites.left_out import LeftOut, by_query, left_out
 
 TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
@@ -77,14 +77,13 @@ class Doubter:
         own = [value for name, value in condition.query.stored if name == self._partition]
         partitions = condition.partitions or own
         found = (left_out(condition, test, each, self._moment) for each in partitions)
-        return next(filter(None, found), None)
+        return next(filter(None, found), None) or by_query(condition, self._partition, self._moment)
 
 
 def without_ends(test: Term) -> Term | None:
     """None if it has nothing else. A list of days has no end that could be the present."""
     if test.op not in ("AND", "OR"):
-        is_end = test.op[0] in "<>" and not test.args[test.op[0] == "<"].row
-        return None if is_end else test
+        return None if _is_end(test) else test
     parts = [without_ends(arg) for arg in test.args]
     if parts == list(test.args):
         return test
@@ -92,6 +91,15 @@ def without_ends(test: Term) -> Term | None:
     if not kept or (test.op == "OR" and len(kept) < len(parts)):
         return None
     return reduce(lambda left, right: Term(test.op, [left, right]), kept)
+
+
+def _is_end(test: Term) -> bool:
+    if test.op[0] not in "<>":
+        return False
+    lower, upper = test.args[:: 1 if test.op[0] == "<" else -1]
+    # A row's age, as in `DATE_DIFF(CURRENT_DATE(), day, DAY) < 3`, falls as its time rises.
+    ages = (part for part in test.walk() if part.op in (*DIFFERENCES, "-") and part.row)
+    return not (lower if any(not age.args[0].row for age in ages) else upper).row
 
 
 def _is_stamp(condition: Condition, value: Term) -> bool:

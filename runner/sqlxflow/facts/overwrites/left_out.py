@@ -5,12 +5,19 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlxflow.facts.outline.filters import Test, tests_of
-from sqlxflow.facts.outline.terms import Source, Term
+from sqlxflow.facts.outline.filters import Test, arms_of, tests_of
+from sqlxflow.facts.outline.terms import EPOCHS, Locus, Source, Term
 from sqlxflow.facts.overwrites.conditions import Condition
 from sqlxflow.facts.overwrites.stored_rows import is_lookup
+from sqlxflow.facts.texts import branch_of
 from sqlxflow.facts.time.periods import periods
 from sqlxflow.facts.time.rendering import Piece
+
+_DATE_CALLS = {
+    name
+    for kind in ("DATE", "DATETIME", "TIMESTAMP")
+    for name in (kind, f"{kind}_TRUNC", f"PARSE_{kind}")
+} | {f"TIMESTAMP_{unit}" for unit in EPOCHS}
 
 
 class LeftOut(NamedTuple):
@@ -34,11 +41,35 @@ def left_out(
     return _Reader(condition, test, partition, moment).read()
 
 
+def by_query(condition: Condition, partition: str, moment: datetime | None) -> LeftOut | None:
+    """The overwrite's own query, with the condition turned round. It reads more than is needed."""
+    flow, place, test = condition.query.values.flow, condition.term.place, condition.test
+    query = branch_of(flow.action, first_build=False).query
+    if not (place and query and flow.texts[place.text] == query.text) or condition.query.upstream:
+        return None
+    # Rows would come from the other arm or side too, and BigQuery nests no recursion.
+    if test.arms or test.beside or any(t.key == "RECURSIVE" for t in flow.tokens[place.text]):
+        return None
+    writer, end = condition.writer(moment), len(query.text)
+    before, own, after = (
+        writer.as_written(Locus(place.text, *span))
+        for span in ((0, place.start), (place.start, place.end), (place.end, end))
+    )
+    sql = f"({before} ({own}) IS NOT TRUE {after.rstrip(';')})"
+    return LeftOut([sql], [], [], [Piece("column", f"0.{partition}")])
+
+
+def _is_spelt_as_shards(day: Term) -> bool:
+    """By PARSE_DATE, or by a CAST with a FORMAT, as GA4's `event_date` is read."""
+    formats = (part.word(2).strip("'\"") for part in day.walk() if part.op == "CAST")
+    return periods(day)[0].reads == "%Y%m%d" or "YYYYMMDD" in formats
+
+
 class _Reader:
     def __init__(
         self, condition: Condition, test: Term, partition: Term, moment: datetime | None
     ) -> None:
-        self._condition, self._test, self._partition = condition, test, partition
+        self._condition, self._test = condition, test
         self._flow, self._writer = condition.query.values.flow, condition.writer(moment, self._name)
         arms = set(condition.test.arms)
         self._others = [
@@ -46,26 +77,45 @@ class _Reader:
             for each in tests_of(condition.query.rows)
             if arms.issuperset(each.arms) and each.term is not condition.term
         ]
+        self._rows = [each for each in self._others if each.term.op == "rows"]
+        self._here = [source for each in self._rows for source in each.term.sources]
+        self._partition = partition.replaced(self._of_one_row)
         self._tables = self._choose_tables()
 
     def read(self) -> LeftOut | None:
         flow, tables, write = self._flow, self._tables, self._writer.write
         if not (tables and self._partition.row and flow.named_at.keys() >= set(tables)):
             return None
-        test, partition, passed = write(self._test), write(self._partition), self._passed()
+        test, partition, passed = write(self._test), self._written(self._partition), self._passed()
         joined = _joined(passed)
         if not (test and partition and (len(tables) == 1 or joined.issuperset(tables))):
             return None
         names = [flow.text_at(flow.named_at[each]) for each in tables]
-        is_spelt = self._condition.by_shard and periods(self._partition)[0].reads == "%Y%m%d"
+        is_spelt = self._condition.by_shard and _is_spelt_as_shards(self._partition)
         has_whole_suffix = len(tables) == 1 and not tables[0].table[-2].isdigit()
         return LeftOut(names, test, [*passed.values()], partition, is_spelt and has_whole_suffix)
 
+    def _of_one_row(self, term: Term) -> Term | None:
+        """A group's first day is that of one of its rows, and a UNION's that of our arm."""
+        ours = (arm for arm in arms_of(term)[1:] if arm.row and arm.row_sources <= {*self._here})
+        inner = term.args[0] if term.op == "MIN" else next(ours, None)
+        return inner and inner.replaced(self._of_one_row)
+
+    def _written(self, term: Term) -> list[Piece]:
+        """A call that is put together from several queries has no text of its own."""
+        if term.op in ("literal", "word"):
+            return [Piece("text", term.text)]
+        if term.row and (term.place or term.op not in _DATE_CALLS):
+            return self._writer.write(term)
+        args = list(map(self._written, term.args))
+        if term.op not in _DATE_CALLS or not all(args):
+            return []
+        listed = [piece for arg in args for piece in (Piece("text", ", "), *arg)][1:]
+        return [Piece("text", f"{term.op}("), *listed, Piece("text", ")")]
+
     def _choose_tables(self) -> list[Source]:
         """One, if it has all the columns, and else those that the query joins."""
-        condition = self._condition
-        rows = [each for each in self._others if each.term.op == "rows"]
-        here = [source for each in rows for source in each.term.sources]
+        condition, rows, here = self._condition, self._rows, self._here
         inner = {source for each in rows if not each.beside for source in each.term.sources}
         shards = {source for source in here if condition.by_shard and source.table.endswith("*")}
         # A column with no table's name before it is taken for the shards', or an inner table's.

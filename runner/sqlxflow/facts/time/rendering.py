@@ -59,6 +59,10 @@ class Writer:
         except (_Impossible, RecursionError):
             return []
 
+    def as_written(self, place: Locus) -> str:
+        """A stretch of the action's own SQL, on one line and with the run's moment in it."""
+        return as_text(self._spliced(place, {}))
+
     def _pieces(self, term: Term) -> list[Piece]:
         flow, place = self._flow, term.place
         if term.row and (name := self._column(term)):
