@@ -1,6 +1,7 @@
 """A run under a suffix is kept from production's tables inside procedures and dynamic SQL too."""
 
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from unittest import mock
@@ -257,3 +258,13 @@ def test_only_production_calls_a_procedure_whose_sql_comes_from_data(
     manifest = compile_project(project.root, Overrides(environment=chosen))
     with nullcontext() if runs else pytest.raises(SqlxflowError, match="does not tell which"):
         refuse_plain_writes(manifest, manifest.actions, "nothing was run")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_however_sql_from_data_is_spelt_it_changes_only_the_runs_own_table(project, seed):
+    pick, dataset = random.Random(seed).choice, ("d", "d_pr")[seed % 2]
+    name = pick(("{}.events", "`{}.events`", "`demo-project`.{}.`events`")).format(dataset)
+    forms = ("Delete {} WHERE TRUE", "delete from {} where true", "TRUNCATE TABLE {}")
+    text = pick(forms).replace(" ", pick((" ", "\n", "\t "))).format(name)
+    assert bool(beside_production(project, JOBS, text).code) == (dataset == "d")
+    assert project.rows("SELECT COUNT(*) FROM d_pr.events") == [[int(dataset == "d")]]

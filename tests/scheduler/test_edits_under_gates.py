@@ -1,6 +1,7 @@
 """A gate holds when something other than a run has written its table."""
 
 import json
+import random
 import shlex
 from unittest import mock
 
@@ -139,3 +140,22 @@ def test_a_review_does_not_trust_productions_gate_after_an_edit(project):
     insert(project, -900)
     review = ("run", "--actions", "total", "--defer", "--schema-suffix", "pr", "--json")
     assert project.cli(*review, fails=True).statuses == {GATE: "failed", "total": "skipped"}
+
+
+def test_whatever_the_order_of_edits_and_runs_no_total_has_a_bad_row(project):
+    chance, built = random.Random(21), 0
+    build(project)
+    edits = (
+        "INSERT d.loans VALUES (-900)",
+        "INSERT d.loans VALUES (1)",
+        "DELETE d.loans WHERE days < 0",
+    )
+    runs = (("--actions", "total"), ("--actions", GATE), ("--actions", GATE, "total"))
+    for _ in range(15):
+        project.cli("query", chance.choice(edits))
+        picks, days = chance.choice(runs), [n for (n,) in project.rows("SELECT days FROM d.loans")]
+        if project.cli("run", *picks, fails="maybe").code == 0 and "total" in picks:
+            built += 1
+            assert totals(project) == [[sum(days)]]
+        assert totals(project)[0][0] > 0
+    assert built

@@ -292,6 +292,23 @@ FORMS = {
         ),
         {},
     ),
+    "joined window": (
+        OVERWRITE("day"),
+        later(
+            "SELECT a.* FROM d.x AS a JOIN d.x AS b ON a.id = b.id AND b.ratio > 0 "
+            "WHERE a.day >= CURRENT_DATE() - 3 AND b.seen >= TIMESTAMP(CURRENT_DATE() - 3)"
+        ),
+        {},
+    ),
+    "window on a union": (
+        OVERWRITE("RANGE_BUCKET(id, GENERATE_ARRAY(0, 90, 9))"),
+        later(
+            "WITH u AS (SELECT * FROM d.x UNION ALL SELECT * FROM d.x) SELECT id, SUM(ratio) AS r "
+            "FROM u WHERE day >= CURRENT_DATE() - 3 GROUP BY 1",
+            "SELECT id, ratio AS r FROM d.x",
+        ),
+        {},
+    ),
     "edge": (
         f"{OVERWRITE('day')}, requirePartitionFilter: true",
         "SELECT DATE(seen, 'Asia/Tokyo') AS day FROM d.x "
@@ -348,6 +365,31 @@ def test_the_guard_of_computed_sql_parses_and_resolves(bench, language):
     resolver = Resolver(language, {})
     resolver.variables = dict.fromkeys(("sqlxflow_sql", "dataset"), zeta_type(Column("", "STRING")))
     resolver.follow(replace(script, text=script.text.replace("@@dataset_id", "dataset")))
+
+
+def test_the_guard_of_shards_parses_and_resolves(bench, language):
+    bench.sql("CREATE TABLE d.s_20260301 AS SELECT '20260301' AS spelt")
+    query = "SELECT PARSE_DATE('%Y%m%d', spelt) AS day, COUNT(*) AS n FROM `d.s_*` WHERE "
+    query += "_TABLE_SUFFIX BETWEEN '20260301' AND FORMAT_DATE('%Y%m%d', CURRENT_DATE()) GROUP BY 1"
+    bench.define(f'type: "incremental", {OVERWRITE("day")}', query).run()
+    script = bench.script()
+    assert "sqlxflow_shard" in script.text
+    api.Parser(language).parse_script(script.text)
+    shards = [Column("spelt", "STRING"), Column("_TABLE_SUFFIX", "STRING")]
+    resolver = Resolver(language, {"target": bench.table.columns, "x": shards})
+    resolver.follow(replace(script, text=script.text.replace("`d.s_*`", "x")))
+
+
+def test_a_gate_that_is_asked_again_parses_and_resolves(bench, language):
+    gate = f'config {{ type: "assertion" }} {RECURSIVE} WHERE day < CURRENT_DATE() -- so'
+    bench.project.write({"definitions/gate.sqlx": gate})
+    bench.define(TABLE, "pre_operations { DECLARE n DEFAULT 1 } SELECT n")
+    asked = {"full_refresh": False, "label": "test", "gates": ["demo-project.checks.gate"]}
+    script = prepare(bench.action, bench.manifest, bench.warehouse, **asked)
+    api.Parser(language).parse_script(script.text)
+    declaration, asking, _ = split([at_line(script.text, 1)], "")
+    assert declaration.tokens[0].key == "DECLARE"
+    Resolver(language, {}).resolve(asking.sql.text)
 
 
 def test_a_rename_parses(bench, parses):

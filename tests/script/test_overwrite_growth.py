@@ -37,6 +37,22 @@ SOURCES = {
         f"WHERE x.day >= {MOVING}",
         f"WHERE placed >= {MOVING}",
     ),
+    "age": ("day", "d.x {}", f"WHERE DATE_DIFF({MOVING}, arrived, DAY) <= 0"),
+    "one of two dates": (
+        "COALESCE(x.day, o.placed)",
+        "d.x JOIN d.orders AS o USING (id) {}",
+        f"WHERE o.placed >= {SINCE}",
+    ),
+    "union": (
+        "day",
+        "(SELECT * FROM d.x WHERE id < 20 UNION ALL SELECT * FROM d.x WHERE id >= 20) AS x {}",
+        f"WHERE arrived >= {MOVING} -- Of any day.\n",
+    ),
+    "lookup": (
+        "day",
+        "d.x {}",
+        f"WHERE day >= {SINCE} AND id IN (SELECT id FROM d.orders WHERE placed >= {SINCE})",
+    ),
     "start from a table": ("day", "d.x {}", "WHERE arrived >= (SELECT MAX(placed) FROM d.orders)"),
     "joined start from a table": (
         "x.day",
@@ -129,7 +145,10 @@ TEMP = "CREATE TEMP TABLE fresh AS "
             f"CREATE TABLE d.q AS SELECT '{TEMP}{FRESH}' AS q",
             "EXECUTE IMMEDIATE (SELECT q FROM d.q)",
         ),
-        (f"CREATE PROCEDURE d.stage() BEGIN {TEMP}{FRESH}; END", "CALL d.stage()"),
+        (
+            f"CREATE TABLE d.q AS SELECT 'INSERT fresh {FRESH}' AS q",
+            "CREATE TEMP TABLE fresh (id INT64, day DATE); EXECUTE IMMEDIATE (SELECT q FROM d.q)",
+        ),
         ("SELECT 1", f"EXECUTE IMMEDIATE CONCAT('{TEMP}', '{FRESH}')"),
     ],
 )
@@ -237,3 +256,105 @@ def test_a_start_that_is_the_partitions_own_is_no_rule_of_the_tables(bench, test
     deliver(bench, [(1, 2, 1), (2, 2, 2), (3, 2, 2), (4, 2, 2)])
     bench.define(OVERWRITE, query.format(test))
     assert is_right_or_stopped(bench) == runs
+
+
+SHARDED = "SELECT * FROM `d.s_*` WHERE _TABLE_SUFFIX >= FORMAT_DATE('%Y%m%d', SINCE)"
+STAGED = {
+    "other column": ("SELECT * FROM d.x WHERE arrived >= SINCE - 0", "DATE(seen)"),
+    "shards": (" UNION ALL ".join(f"{SHARDED} AND id {op} 20" for op in ("<", ">=")), SPELT),
+    "join": (
+        "SELECT x.* FROM d.x JOIN d.orders AS o ON o.id = x.id "
+        "WHERE day >= SINCE AND placed >= SINCE",
+        "day",
+    ),
+}
+PROCEDURE = "CREATE PROCEDURE d.stage(IN n INT64, since DATE) BEGIN DECLARE first DEFAULT since; "
+# What the warehouse has, the pre-operations, and the table that the query reads.
+STAGES = {
+    "view": ("CREATE VIEW d.v AS {}", "", "d.v"),
+    "temporary table": ("", "CREATE TEMP TABLE v AS {}", "v"),
+    "replaced table": ("CREATE TABLE d.v AS {}", "CREATE OR REPLACE TABLE d.v AS {}", "d.v"),
+    "refilled table": ("CREATE TABLE d.v AS {}", "TRUNCATE TABLE d.v; INSERT d.v {}", "d.v"),
+    "procedure": (
+        PROCEDURE + "CREATE TEMP TABLE v AS {}; END",
+        f"CALL d.stage(1, {MOVING})",
+        "v",
+    ),
+    "procedure that refills": (
+        "CREATE TABLE d.v AS SELECT * FROM d.x; "
+        f"{PROCEDURE} IF n = 1 THEN DELETE d.v WHERE TRUE; END IF; INSERT d.v {{}}; END",
+        f"DECLARE start DEFAULT {MOVING}; CALL d.stage(1, start)",
+        "d.v",
+    ),
+}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("staged", STAGED)
+def test_a_window_is_followed_to_where_the_rows_are_staged(bench, staged, stage):
+    (rows, day), (stored_code, before, table) = STAGED[staged], STAGES[stage]
+    rows = rows.replace("SINCE", "first" if "procedure" in stage else MOVING)
+    old = [(1, 1, 1), (2, 2, 2), (3, 2, 2)]
+    deliver(bench, old)
+    bench.sql(stored_code.format(rows) or "SELECT 1")
+    sessions = "SELECT MIN({}) AS day, id, SUM(n) AS n FROM {} GROUP BY id".format
+    before = before.format(rows).replace("`", "\\`")
+    later, first = sessions(day, table), sessions("day", "d.x")
+    operations = f"pre_operations {{ ${{when(incremental(), `{before}`)}} }}"
+    bench.define(OVERWRITE, f"{operations} ${{when(incremental(), `{later}`, `{first}`)}}")
+    for early in ([], [(4, 2, 1)]):
+        deliver(bench, old + early)
+        bench.run(full_refresh=True)
+        deliver(bench, [*old[:2], *early, *((key, 2, 2) for key in (9, 19, 29))])
+        assert is_right_or_stopped(bench) == (not early), bench.script().text
+
+
+@pytest.mark.parametrize("how", ["computed", "operation"])
+def test_a_staging_table_may_be_made_elsewhere(bench, how):
+    make = f"CREATE OR REPLACE TABLE d.v AS {FRESH}"
+    before = f"pre_operations {{ EXECUTE IMMEDIATE CONCAT('{make}', '') }}" * (how == "computed")
+    if how == "operation":
+        bench.project.write({"definitions/v.sqlx": "config { hasOutput: true } CALL d.stage()"})
+    deliver(bench, [(1, 2, 1), (2, 2, 2), (3, 2, 2)])
+    bench.sql("CREATE TABLE d.t PARTITION BY day AS SELECT id, day FROM d.x WHERE id = 1")
+    bench.sql(f"CREATE PROCEDURE d.stage() BEGIN {make}; END; CALL d.stage()")
+    assert "only part of the partition" in bench.define(OVERWRITE, f"{before} FROM d.v").failure()
+
+
+def test_a_procedure_may_call_itself(bench):
+    deliver(bench, [(1, 2, 1)])
+    again = "IF n > 0 THEN CALL d.again(n - 1); CALL d.again(n - 1); END IF"
+    bench.sql(f"CREATE PROCEDURE d.again(n INT64) BEGIN {again}; END")
+    bench.define(OVERWRITE, "pre_operations { CALL d.again(1) } SELECT id, day FROM d.x").run()
+    deliver(bench, [(2, 2, 1)])
+    assert is_right_or_stopped(bench)
+
+
+@pytest.mark.parametrize("upstream", [False, True])
+@pytest.mark.parametrize(
+    ("test", "is_window"),
+    [
+        ("arrived >= (SELECT last_run FROM d.settings)", True),
+        ("arrived >= (SELECT MAX(day) FROM d.settings)", True),
+        ("arrived >= (SELECT day FROM d.progress)", True),
+        (f"id IN (SELECT id FROM d.orders WHERE placed >= {MOVING})", True),
+        ("arrived >= (SELECT day FROM d.settings)", False),
+        ("id >= (SELECT least FROM d.settings)", False),
+    ],
+)
+def test_a_condition_that_a_first_build_has_too_may_be_a_rule(bench, test, is_window, upstream):
+    deliver(bench, [(1, 2, 1), (2, 2, 2)])
+    bench.sql(
+        f"CREATE TABLE d.settings AS SELECT {SINCE} AS last_run, {SINCE} AS day, 2 AS least;"
+        "CREATE TABLE d.progress AS SELECT day FROM d.settings;"
+        "CREATE TABLE d.t PARTITION BY day AS SELECT day, COUNT(*) AS n FROM d.x GROUP BY 1"
+    )
+    deliver(bench, [(1, 2, 1), (2, 2, 2), (3, 2, 2), (4, 2, 2)])
+    rows = f"SELECT * FROM d.x WHERE {test}"
+    bench.sql(f"CREATE TABLE d.v AS {rows}")
+    bench.project.write({"definitions/v.sqlx": f"config {{ type: 'table' }} {rows}"})
+    bench.project.write({"definitions/done.sqlx": "UPDATE d.progress SET day = day + 1 WHERE TRUE"})
+    bench.define(
+        OVERWRITE, SELECTS["counts"].format(day="day", rows="d.v" if upstream else f"({rows})")
+    )
+    assert is_right_or_stopped(bench) != is_window

@@ -29,12 +29,15 @@ _REPORT = "report it with the output of --json"
 
 def try_forms(scratch: Scratch, forms: list[Form], jobs: int) -> Generator[Finding, None, None]:
     """Closing this early cancels the jobs, and waits for them to end."""
-    manifests = scratch.compile([form for form in forms if scratch.can_try(form)])
+    shared = scratch.compile([f for f in forms if scratch.can_try(f) and not f.has_prefix])
+    own = {form.name: scratch.compile([form]) for form in forms if form.has_prefix}
     stopping = threading.Event()
     with TemporaryDirectory(prefix="sqlxflow-") as folder, ThreadPoolExecutor(jobs) as pool:
         trials = (_Trial(scratch, form, Path(folder, form.name), stopping) for form in forms)
         try:
-            yield from pool.map(lambda trial: trial.finding(manifests), trials)
+            yield from pool.map(
+                lambda trial: trial.finding(own.get(trial.form.name, shared)), trials
+            )
         finally:
             stopping.set()
 
@@ -79,7 +82,7 @@ class _Trial:
                 self.warehouse.query(self.scratch.filled(self.form, statement))
         except PermanentError as cause:
             raise NotTried(f"It could not be set up: {cause}") from cause
-        run = self._run(manifest, run_id, step.full_refresh)
+        run = self._run(manifest, run_id, step)
         attempts = {action.name: action.history[-1] for action in run.actions if action.history}
         error = " ".join(each.error.message for each in attempts.values() if each.error)
         if step.error not in error or (error and not step.error):
@@ -97,7 +100,7 @@ class _Trial:
         ran = Ran(self.warehouse, manifest, manifest.actions[str(self.target)], attempt)
         return step.then(ran) if step.then else ""
 
-    def _run(self, manifest: Manifest, run_id: str, full_refresh: bool) -> RunView:
+    def _run(self, manifest: Manifest, run_id: str, step: Step) -> RunView:
         bus = QueueBus()
         context = Context(self.state, bus, self.warehouse, wait_seconds=DAY, swept_when_idle=True)
         context.publish(
@@ -106,7 +109,8 @@ class _Trial:
                 manifest=self.state.manifests.upload(manifest),
                 actions=(str(self.target),),
                 with_assertions=True,
-                full_refresh=full_refresh,
+                exclude=(self.scratch.gate(self.form),) * step.excludes_gate,
+                full_refresh=step.full_refresh,
             )
         )
         with closing(Pump(context, bus, 1)) as pump:

@@ -17,7 +17,7 @@ from sqlxflow.script.layout import at_line
 
 # It is searched for in the text, since dynamic SQL may hold it too. BQ has BigQuery's own.
 _CALL = re.compile(r"\bCALL\s+(?!`?BQ\.)([\w`:-]+(?:\.[\w`-]+)+)\s*\(", re.IGNORECASE)
-_TABLE_FUNCTION = re.compile(r"CREATE\s+(OR\s+REPLACE\s+)?TABLE\s", re.IGNORECASE)
+_GIVES_ROWS = re.compile(r"CREATE\s+(OR\s+REPLACE\s+)?(TABLE|PROCEDURE)\s", re.IGNORECASE)
 
 
 class _Stored(NamedTuple):
@@ -51,7 +51,7 @@ def with_procedures(
 
 
 def with_views(facts: Facts, name: str, warehouse: Warehouse) -> Facts:
-    """The same for the views and the table functions through which an action's rows come."""
+    """The same for the views and the routines through which an action's rows come."""
 
     def read(action: Action) -> Iterator[Lookup]:
         for target, use in named_by(action, facts.manifest.project):
@@ -62,7 +62,7 @@ def with_views(facts: Facts, name: str, warehouse: Warehouse) -> Facts:
     def defining(target: Target, version: Version) -> _Stored | None:
         if version.definition and not version.body:
             return _Stored(target, "view", version.definition)
-        gives_rows = _TABLE_FUNCTION.match(version.statement)
+        gives_rows = _GIVES_ROWS.match(version.statement)
         return _Stored(target, "operations", version.statement) if gives_rows else None
 
     return _extended(facts, [name], lambda: warehouse, read, defining)

@@ -9,6 +9,7 @@ FORMS = [
     *loads.merges(),
     *overwrites.overwrites(),
     *overwrites.totals(),
+    *overwrites.doubts(),
     *loads.histories(),
     *loads.pruning(),
     *loads.schema_changes(),
@@ -18,4 +19,5 @@ FORMS = [
     *protection.row_policies(),
     *protection.inputs(),
     *protection.grants(),
+    *protection.computed_sql(),
 ]

@@ -29,6 +29,11 @@ def assertions() -> list[Form]:
         "pre_operations {{ BEGIN TRANSACTION }}\n{}\npost_operations {{ COMMIT TRANSACTION }}"
     ).format
     early = {"settings": FIRST, "error": "failed before the write"}
+    copied, gate = "SELECT * FROM <base>", "SELECT * FROM <base> WHERE n < 0"
+    unselected: Config = {"gate": gate, "excludes_gate": True}
+
+    def added(rows: Rows) -> tuple[str]:
+        return (f"INSERT <base> {select(rows)}",)
 
     def guarded(config: Config, leaves: Rows) -> list[Step]:
         return [
@@ -52,6 +57,19 @@ def assertions() -> list[Form]:
             [
                 *load(built_in, BAD, BAD, error="break a row condition"),
                 Step(built_in, OLD + NEW, OLD + NEW, error="repeated value"),
+            ],
+        ),
+        Form(
+            "gate-after-edit",
+            "a gate whose table is written outside a run",
+            [
+                Step(
+                    TABLE, copied, OLD, before=(f"CREATE TABLE <base> AS {select(OLD)}",), gate=gate
+                ),
+                Step(TABLE, copied, OLD + NEW, before=added(NEW), **unselected),
+                Step(
+                    TABLE, copied, OLD + NEW, before=added(BAD), error="now finds 1", **unselected
+                ),
             ],
         ),
         Form("assert-before-table", "assert_before_write", guarded(TABLE, [(41, 5)])),

@@ -142,3 +142,35 @@ def totals() -> list[Form]:
             ],
         ),
     ]
+
+
+def doubts() -> list[Form]:
+    """Each adds a row, and then finds a stored one that its window leaves out."""
+    months, base = overwrite(MONTHS), (f"CREATE TABLE <base> AS {select(OLD)}",)
+    whole = "CURRENT_DATE() - DATE_DIFF(CURRENT_DATE(), DATE '2026-02-01', DAY)"
+
+    def form(name: str, used_by: str, rows: str) -> Form:
+        body = f"${{when(incremental(), {rows!r}, 'SELECT * FROM <base>')}}"
+        more, grown = (f"INSERT <base> {select([(41, 5)])}",), [*OLD, (41, 5)]
+        hidden = ("UPDATE <base> SET n = -40 WHERE id = 40", f"INSERT <base> {select([(42, 5)])}")
+        steps = [
+            Step(months, body, OLD, before=base),
+            Step(months, body, grown, before=more),
+            Step(months, body, grown, before=hidden, error="only part"),
+        ]
+        return Form(name, f"INSERT_OVERWRITE {used_by}", steps)
+
+    placed = f"a.day >= {whole} AND DATE_ADD(b.day, INTERVAL b.n DAY) >= {whole}"
+    both = "(SELECT * FROM <base> WHERE id < 41 UNION ALL SELECT * FROM <base> WHERE id >= 41)"
+    return [
+        form(
+            "overwrite-joined-window",
+            "with a window on a joined table",
+            f"SELECT a.* FROM <base> AS a JOIN <base> AS b ON a.id = b.id WHERE {placed}",
+        ),
+        form(
+            "overwrite-window-on-union",
+            "with a window on another column of a UNION",
+            f"SELECT a.* FROM {both} AS a JOIN <base> AS b ON a.id = b.id WHERE {placed}",
+        ),
+    ]

@@ -221,3 +221,22 @@ def _mask_is_seen(ran: Ran) -> str:
     if not is_masked:
         raise NotTried("The borrowed policy tag masks nothing from you, as was rightly found.")
     return ""
+
+
+def computed_sql() -> list[Form]:
+    config = {"type": "operations", "hasOutput": True}
+    body = f"CREATE OR REPLACE TABLE <table> AS {select(OLD)}; EXECUTE IMMEDIATE (FROM_DATA)"
+    body = body.replace("FROM_DATA", "SELECT statement FROM <base>")
+
+    def deleting(table: str) -> tuple[str]:
+        return (
+            f"CREATE OR REPLACE TABLE <base> AS SELECT 'DELETE {table} WHERE id = 1' AS statement",
+        )
+
+    steps = [
+        Step(config, body, OLD[1:], before=deleting("<table>")),
+        Step(config, body, OLD, before=deleting("<plain>"), error="not this run's own"),
+    ]
+    return [
+        Form("computed-sql", "SQL from data under a suffix or a prefix", steps, has_prefix=True)
+    ]

@@ -57,6 +57,9 @@ class Step:
     # Statements that set the scene. They are not of our making, so their failure skips the form.
     before: tuple[str, ...] = ()
     full_refresh: bool = False
+    # The query of an assertion that the action waits for, and whether the run leaves that out.
+    gate: str = ""
+    excludes_gate: bool = False
     # Text that the run's error must hold. Without it, the run must succeed.
     error: str = ""
     unsafe_to_retry: bool = False
@@ -73,6 +76,8 @@ class Form(NamedTuple):
     steps: list[Step]
     # BigQuery itself, or what it borrows from the project since a scratch dataset has none.
     needs: Literal["", "BigQuery", "policy tag", "Iceberg table"] = ""
+    # The first word of its name is a table prefix, and <plain> its table's name without that.
+    has_prefix: bool = False
 
 
 def select(rows: Rows, more: str = "") -> str:

@@ -2,6 +2,7 @@
 
 conditions    each condition on the rows, also in views and tables upstream, and whether it moves
 cuts          those that may let only part of a partition through
+rules         which of the others are windows too
 grain         whether a condition takes whole partitions
 arms          a UNION whose arms have different windows
 stored_rows   what the query does with the rows that its table has

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sqlxflow.facts.outline.filters import Test, arms_of, links_of, tests_of, through_links
-from sqlxflow.facts.outline.table_functions import Opened, opened_flow
+from sqlxflow.facts.outline.opened import Opened, opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Source, Term
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import texts_of
@@ -142,9 +142,11 @@ class Condition:
     @property
     def is_filled_unseen(self) -> bool:
         """Of a table's rows: tell whether a procedure, or computed SQL, makes them."""
-        flow = self.query.values.flow
-        is_unknown = any("." not in each.table and each.table for each in self.term.sources)
-        return is_unknown and any(each not in flow.followed for each in flow.opaque)
+        flow, facts = self.query.values.flow, self.query.values.facts
+        changed = {str(each).lower() for each in facts.written(flow.action.name)}
+        unseen = changed - {self.table, *(write.table for write in flow.writes)}
+        tables = (source.table for source in self.term.sources if source.table)
+        return bool(flow.opaque) and any("." not in name or name in unseen for name in tables)
 
     @property
     def picks_whole_days(self) -> bool:
@@ -271,7 +273,7 @@ def _parameter_tables(
 
 def _behind(condition: Condition, source: Source) -> Iterator[Query]:
     facts = condition.query.values.facts
-    if not (name := rebuilder(facts, source.table)):
+    if not (name := rebuilder(facts, source.table) or _caller(facts, source.table)):
         return
     flow = opened_flow(facts, name)
     for rows in [write.rows for write in flow.writes if write.table == source.table][-1:]:
@@ -284,6 +286,15 @@ def _behind(condition: Condition, source: Source) -> Iterator[Query]:
         )
         stored = [(column, value.replaced(there)) for column, value in taken]
         yield Query(Values(facts, flow), rows, stored, True, condition.beside)
+
+
+def _caller(facts: Facts, table: str) -> str:
+    """The operation whose output a procedure makes anew."""
+    for name in facts.builders_of(table.split(".")):
+        if facts.manifest.actions[name].kind == "operations" and facts.writes_unnamed(name):
+            verbs = {each.verb for each in opened_flow(facts, name).writes if each.table == table}
+            return name if verbs == {"CREATE"} else ""
+    return ""
 
 
 def _is_in(column: Term, value: Term) -> bool:

@@ -10,12 +10,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.flow import UNREADABLE
-from sqlxflow.facts.outline.table_functions import opened_flow
+from sqlxflow.facts.outline.opened import opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term, conjuncts
 from sqlxflow.facts.overwrites.arms import uneven_arms
 from sqlxflow.facts.overwrites.conditions import Condition, conditions_of
 from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, Doubter, without_ends
 from sqlxflow.facts.overwrites.grain import Grain
+from sqlxflow.facts.overwrites.rules import Rules, looks_back
 from sqlxflow.facts.overwrites.stored_rows import Keys, added_to, brought_back, is_lookup
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.time.bounds import Bound
@@ -123,10 +124,8 @@ class _Finder:
     ) -> None:
         self._types, self._by, self._moment, self._conditions = types, by, moment, conditions
         self._grain, self._doubter = Grain(types, by), Doubter(types, by.column, moment)
-        dating = [each for each in conditions if each.dates_rows]
-        # The query has a moving bound on its partition, and these are where it starts.
-        self._dated = bool(dating)
-        self._starts = {limit for each in dating for limit in each.limits("start", moment)}
+        self._rules = Rules(conditions, moment)
+        self._dated = self._rules.is_dated
 
     def uneven_arms(self) -> Iterator[Doubt]:
         return uneven_arms(self._conditions, self._grain, self._doubter, self._moment)
@@ -157,7 +156,7 @@ class _Finder:
             yield from self._on_partition(condition, partition)
         elif condition.columns and not condition.beside:
             yield from list(self._on_other_column(condition)) or self._of_loads_alone(condition)
-        elif condition.columns and self._is_of_the_load(condition):
+        elif condition.columns and self._rules.is_window(condition):
             # A stored row would come back without its values from the other side of the join.
             yield from (each for each in self._doubter.both_sides(condition) if each.left_out)
 
@@ -239,33 +238,24 @@ class _Finder:
             return
         elif origin == "watermark" and (is_lookup(condition.term) or self._by_mark(condition)):
             yield Window(condition.text, [])
-        elif any(map(_looks_back, condition.bounds)) and any(p.row for p in condition.partitions):
+        elif any(map(looks_back, condition.bounds)) and any(p.row for p in condition.partitions):
             # A partition that is named after the run, and not its rows, is the window's own.
             yield from self._doubter.both_sides(condition, is_likely=_starts_midday(condition))
 
     def _of_loads_alone(self, condition: Condition) -> Iterator[Cut]:
         is_either = condition.term.op == "OR" and condition.dates_rows
-        if not (is_either or self._is_of_the_load(condition)):
+        if not (is_either or self._rules.is_window(condition)):
             return
         if not any(each.row for each in condition.partitions):
             return
         is_joined = not condition.is_of_loaded_rows(condition.sources)
         if is_joined and condition.picks_whole_days:
             return
-        if (is_joined or is_lookup(condition.term)) and not self._dated:
+        picks_keys = (is_joined or is_lookup(condition.term)) and not self._dated
+        if picks_keys and condition.is_only_for_loads:
             yield Window(condition.text, [])
         else:
             yield from self._doubter.both_sides(condition, is_likely=is_either)
-
-    def _is_of_the_load(self, condition: Condition) -> bool:
-        """What a first build does without is a window, whichever column or table it goes by.
-
-        So is a start that is the partitions' own.
-        """
-        if condition.origin == "fixed":
-            return False
-        starts = condition.limits("start", self._moment) if condition.term.op != "=" else set()
-        return condition.is_only_for_loads or not self._starts.isdisjoint(starts)
 
     def _is_window(self, condition: Condition, window: Window) -> bool:
         """Tell a window on another column from a rule such as `expires_at > CURRENT_DATE()`."""
@@ -310,13 +300,6 @@ def _is_cut_by_key(picks: Relation, test: Term) -> bool:
     """A list that is cut by its own days cuts the rows by them."""
     sides = (side for each in conjuncts(test) for side in each.args)
     return any(map(picks.columns[0][1].is_same, sides))
-
-
-def _looks_back(bound: Bound) -> bool:
-    """`changed_at > now - 1 day` is a window, and `expires_at > now` a rule."""
-    value = bound.limits[0].value
-    subtracts = any(each.op == "-" or each.op.endswith("_SUB") for each in value.walk())
-    return bound.side == "start" and bound.drivers.moves and (subtracts or not value.readings)
 
 
 def _starts_midday(condition: Condition) -> bool:

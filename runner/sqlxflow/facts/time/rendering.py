@@ -83,11 +83,15 @@ class Writer:
         is_function = term.op == "alias" and term.text in flow.functions
         if self._is_foreign and is_function and term.plain.op == "literal":
             raise _Impossible
-        if self._is_foreign and term.op == "alias":
+        if self._is_foreign_at(place) and term.op == "alias":
             return self._operand(term.args[0])
         if term.op == "alias" and not is_function:
             return [Piece("variable", flow.text_at(place))]
         return self._spliced(place, self._parts(term, place))
+
+    def _is_foreign_at(self, place: Locus) -> bool:
+        """The texts after an action's own are the bodies of routines."""
+        return self._is_foreign or place.text >= len(self._flow.tokens)
 
     def _parameter(self, term: Term) -> str:
         """A value from a joined table of parameters. It is NULL if that has several."""
@@ -183,7 +187,7 @@ class Writer:
         read = {s.table for s, at in flow.named_at.items() if any(q.holds(at) for q in queue)}
         self.is_steady &= read <= {flow.own_table}
         outer = [use for each in term.walk() for use in flow.borrowed.get(each, ())]
-        outer += (use for use in flow.uses if use.is_variable and self._is_foreign)
+        outer += (use for use in flow.uses if use.is_variable and self._is_foreign_at(use.place))
         outer += (use for use in flow.uses if use.scope and use.scope.is_function)
 
         def written(at: Locus) -> str:

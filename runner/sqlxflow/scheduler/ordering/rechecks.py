@@ -53,7 +53,7 @@ def is_under_a_gate(manifest: Manifest, name: str) -> bool:
 def _gates(facts: Facts) -> set[str]:
     actions = facts.manifest.actions
     awaited = {name for action in actions.values() for name in action.dependencies}
-    return {name for name in awaited if actions[name].kind == "assertion"}
+    return {name for name, each in actions.items() if each.kind == "assertion"} & awaited
 
 
 @cached

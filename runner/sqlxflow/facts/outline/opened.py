@@ -1,0 +1,136 @@
+"""An outline that follows rows further: into table functions, procedures and staging tables."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sqlxflow.compiler.manifest import Sql
+from sqlxflow.facts.outline.expressions import Scope
+from sqlxflow.facts.outline.flow import Flow
+from sqlxflow.facts.outline.nesting import Items, index_of, inside, key, name_of, nest, split
+from sqlxflow.facts.outline.terms import Locus, Relation, Source, Term, table
+from sqlxflow.facts.project import Facts
+from sqlxflow.facts.statements import defines_procedure
+from sqlxflow.facts.texts import branch_of, steps_of
+from sqlxflow.facts.tokens import tokenize
+from sqlxflow.googlesql.lexer import find
+from sqlxflow.googlesql.splitter import Segment, split_script
+
+# A procedure may call itself.
+_MOST_TEXTS = 50
+
+
+def opened_flow(facts: Facts, name: str) -> "Opened":
+    return facts.kept(Opened, name)
+
+
+class Opened(Flow):
+    """Each body that it reads is added to its texts, so it is not for editing the action's SQL."""
+
+    def __init__(self, facts: Facts, name: str) -> None:
+        self._facts = facts
+        # The arms of its UNIONs that only take rows back from its own table.
+        self.stored_arms: list[Relation] = []
+        super().__init__(facts, facts.manifest.actions[name], first_build=False)
+
+    def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
+        self.stored_arms += (a for a in arms if {s.table for s in a.sources} == {self.own_table})
+        rows = super().union(arms, by_name)
+        return _as_table(rows) if len(arms) > 1 and len(rows.columns) > 1 else rows
+
+    def table(self, written: str, scope: Scope, place: Locus) -> Relation:
+        """A table that the script has made anew has the rows that it was given since."""
+        rows, name = super().table(written, scope, place), self.full_name(written)
+        if self.opaque and rows == Relation():
+            # Only SQL that is not written out can have filled this temporary table.
+            return table(written)
+        arms: list[Relation] | None = None
+        for write in (each for each in self.writes if each.table == name != self.own_table):
+            tests = write.touched.filters if write.touched else ()
+            empties = write.verb in ("TRUNCATE", "DELETE") and not any(t.leaves for t in tests)
+            arms = [] if empties or write.verb in ("CREATE", "VIEW") else arms
+            if arms is not None and write.rows.sources and not write.touched:
+                arms.append(write.rows)
+        return self.union(arms) if arms else rows
+
+    def _statement(self, step: Segment, is_own_query: bool) -> None:
+        super()._statement(step, is_own_query)
+        if step.verb == "CALL" and len(self.texts) < _MOST_TEXTS:
+            items = nest(step.tokens)
+            path = "".join(item.text for item in items[1:-1]).replace("`", "").lower()
+            self._call_procedure(path, split(inside(items, len(items) - 1), ","))
+
+    def _call_procedure(self, name: str, arguments: list[Items]) -> None:
+        for text, (first, *body) in self._procedures(name):
+            begin = find(first.control, 0, "BEGIN")
+            head = nest(first.control[:begin])
+            listed = split(inside(head, index_of(head, "(")), ",")
+            names = (name_of(each[key(each, 0) in ("IN", "OUT", "INOUT")]) for each in listed)
+            given = {n: self.term(each, Scope()) for n, each in zip(names, arguments, strict=False)}
+            caller = self.text, self.variables, self._blocks
+            self.text, self.variables, self._blocks = len(self.texts), given, [*self._blocks]
+            self.texts.append(text)
+            for step in (first._replace(control=first.control[begin + 1 :]), *body[:-1]):
+                self._control(step.control)
+                self._statement(step, is_own_query=False)
+            self.text, self.variables, self._blocks = caller
+            return
+
+    def _procedures(self, name: str) -> Iterator[tuple[str, list[Segment]]]:
+        """The text that defines a procedure, and its steps there."""
+        for sql in self._scripts(name):
+            for steps in (span.steps for span in split_script(tokenize(sql.text))):
+                head = Segment([], steps[0].control, False) if defines_procedure(steps) else None
+                if head and head.target == ".".join(name.split(".")[-2:]):
+                    yield sql.text, steps
+
+    def derived(self, items: Items, scope: Scope) -> Relation:
+        rows = super().derived(items, scope)
+        # A unit test loads a temporary table, and has such queries in place of its inputs.
+        return rows if self.action.target.schema else _as_table(rows)
+
+    def table_function(self, name: str, items: Items, scope: Scope) -> Relation:
+        called, arguments = super().table_function(name, items, scope), split(items, ",")
+        if name.startswith(("ml.", "ai.")):
+            # A model adds its columns to the rows of the query that it is given.
+            for query in (each for each in arguments if key(each, 0) == "("):
+                rows = self.query(query, scope)
+                return replace(rows, rest=rows.rest or called.rest)
+        for text, definition in self._definitions(name):
+            inner = Scope(is_function=True)
+            parameters = (name_of(each[0]) for each in split(inside(definition, 0), ","))
+            for parameter, given in zip(parameters, arguments, strict=False):
+                if key(given, 1) == "=>":
+                    parameter, given = name_of(given[0]), given[2:]
+                if key(given, 0) == "TABLE":
+                    inner.ctes[parameter] = self.joined(given[1:], Scope(scope)), None
+                    continue
+                inner.values[parameter] = value = self.term(given, scope)
+                if value.relation:
+                    inner.ctes[parameter] = value.relation, None
+            caller, self.text = self.text, len(self.texts)
+            self.texts.append(text)
+            rows = self.query(definition[index_of(definition, "AS") + 1 :], inner)
+            self.text = caller
+            return rows
+        return called
+
+    def _definitions(self, name: str) -> Iterator[tuple[str, Items]]:
+        """The text that defines a function, and what follows its name there."""
+        for sql in self._scripts(name):
+            for step in steps_of([sql]):
+                defines = step.verb == "CREATE" and "FUNCTION" in step.head
+                if defines and step.target == ".".join(name.split(".")[-2:]):
+                    yield sql.text, nest(step.tokens[step.after_target :])
+
+    def _scripts(self, name: str) -> Iterator[Sql]:
+        """Those that may define a routine."""
+        others = (self._facts.manifest.actions[n] for n in self._facts.builders_of(name.split(".")))
+        for action in (self.action, *others):
+            yield from branch_of(action, first_build=False).in_order
+
+
+def _as_table(rows: Relation) -> Relation:
+    """Rows that are written out are a table like any other, and not a choice of values."""
+    sources = frozenset({Source("")})
+    columns = ((name, Term("column", (), name, sources=sources)) for name, _ in rows.columns)
+    return rows if rows.sources else replace(rows, columns=tuple(columns), sources=sources)

@@ -1,0 +1,63 @@
+"""Tells a window from a rule of the table's, among conditions that are not on its partition.
+
+A rule such as `amount > (SELECT least FROM limits)` leaves rows out on purpose.
+"""
+
+import re
+from datetime import datetime
+
+from sqlxflow.facts.outline.terms import Term
+from sqlxflow.facts.overwrites.conditions import Condition
+from sqlxflow.facts.overwrites.doubts import without_ends
+from sqlxflow.facts.overwrites.stored_rows import is_lookup
+from sqlxflow.facts.time.bounds import Bound
+from sqlxflow.facts.time.stamps import writers
+
+_MARK_NAME = re.compile(
+    r"(?:^|[._])(?:last|latest|since|(?:water)?marks?|checkpoints?|cursor)(?:_|$)"
+)
+
+
+class Rules:
+    def __init__(self, conditions: list[Condition], moment: datetime | None) -> None:
+        dating, self._moment = [each for each in conditions if each.dates_rows], moment
+        # The query has a moving bound on its partition.
+        self.is_dated = bool(dating)
+        self._starts = {limit for each in dating for limit in each.limits("start", moment)}
+
+    def is_window(self, condition: Condition) -> bool:
+        """What a first build does without is one, whichever column or table it goes by."""
+        if condition.origin == "fixed":
+            return False
+        return condition.is_only_for_loads or self._moves_on(condition)
+
+    def _moves_on(self, condition: Condition) -> bool:
+        start = without_ends(condition.term)
+        # With no bound on its days, an incremental table has nothing else to go by.
+        is_only_one = not (self.is_dated or condition.beside)
+        if start is None or start.op[0] not in "<>":
+            return is_only_one and is_lookup(condition.term) and condition.origin == "date"
+        if self._starts & condition.limits("start", self._moment):
+            return True
+        limit = start.args[start.op[0] == ">"]
+        if (origin := condition.origin_of(limit)) == "date":
+            return is_only_one and any(map(looks_back, condition.bounds))
+        return origin == "watermark" or (origin == "table" and _is_mark(condition, limit))
+
+
+def looks_back(bound: Bound) -> bool:
+    """`changed_at > now - 1 day` is a window, and `expires_at > now` a rule."""
+    value = bound.limits[0].value
+    subtracts = any(each.op == "-" or each.op.endswith("_SUB") for each in value.walk())
+    return bound.side == "start" and bound.drivers.moves and (subtracts or not value.readings)
+
+
+def _is_mark(condition: Condition, limit: Term) -> bool:
+    """Of a value from another table: it is kept up by the project, or is the latest of anything."""
+    facts, columns = condition.query.values.facts, [t for t in limit.leaves if t.op == "column"]
+    tables = {source.table for column in columns for source in column.sources}
+    names = [column.text for column in columns]
+    is_newest = any(each.op == "MAX" for each in limit.leaves)
+    changers = (name for table in tables for name in writers(facts, table))
+    is_kept = any(str(each).lower() in tables for n in changers for each in facts.written(n))
+    return is_newest or is_kept or any(map(_MARK_NAME.search, (*names, *tables)))
