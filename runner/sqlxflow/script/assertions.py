@@ -53,17 +53,15 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
     return draft
 
 
-def ask_gate(draft: Draft, gate: Action, demanded_column: str) -> None:
+def ask_gate(draft: Draft, gate: Action, number: int, demanded_column: str) -> None:
     """Stop a script at its start if an assertion, whose tables may have changed, now has rows."""
     query = _own_draft(gate, draft.manifest, demanded_column).query
-    error = draft.guard(
-        f"rows of {gate.name}", GateFails(assertion=gate.name), "CAST(COUNT(*) AS STRING)"
-    )
-    asking = selecting(
-        f"SELECT IF(COUNT(*) = 0, 'passed', ERROR({error})) AS verdict", query, [")"]
-    )
+    cause, count = GateFails(assertion=gate.name), "CAST(COUNT(*) AS STRING)"
+    error = draft.guard(f"rows fail gate {number}", cause, count)
+    head = f"SELECT IF(COUNT(*) = 0, 'passed', ERROR({error})) AS verdict"
     # Its own lines are another file's.
-    draft.write_first(asking.text, why="The tables of this gate may have changed since it passed.")
+    asking = selecting(head, query, [")"], mark=" ".join(gate.name.split())).text
+    draft.write_first(asking, why="The tables of this gate may have changed since it passed.")
 
 
 def _own_draft(action: Action, manifest: Manifest, demanded_column: str) -> Draft:

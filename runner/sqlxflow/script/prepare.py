@@ -58,9 +58,9 @@ def prepare(
     The script asks the assertions `gates` before it changes anything.
     """
     draft = _draft(action, manifest, warehouse, full_refresh, label, named, days)
-    for name in gates:
+    for number, name in enumerate(gates, 1):
         gate = beside(manifest, name)
-        ask_gate(draft, gate, _demanded_column(gate.check, manifest, warehouse))
+        ask_gate(draft, gate, number, _demanded_column(gate.check, manifest, warehouse))
     return draft.script()
 
 
