@@ -384,7 +384,8 @@ def test_a_gate_that_is_asked_again_parses_and_resolves(bench, language):
     gate = f'config {{ type: "assertion" }} {RECURSIVE} WHERE day < CURRENT_DATE() -- so'
     bench.project.write({"definitions/gate.sqlx": gate})
     bench.define(TABLE, "pre_operations { DECLARE n DEFAULT 1 } SELECT n")
-    asked = {"full_refresh": False, "label": "test", "gates": ["demo-project.checks.gate"]}
+    gates = {"demo-project.checks.gate": bench.manifest}
+    asked = {"full_refresh": False, "label": "test", "gates": gates}
     script = prepare(bench.action, bench.manifest, bench.warehouse, **asked)
     api.Parser(language).parse_script(script.text)
     declaration, asking, _ = split([at_line(script.text, 1)], "")

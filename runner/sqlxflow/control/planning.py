@@ -117,9 +117,9 @@ def plan(backend: Backend, choice: Choice) -> Iterator[PlannedAction]:
         yield step
 
 
-def _left_out(choice: Choice, name: str) -> list[str]:
+def _left_out(choice: Choice, name: str) -> dict[str, bool]:
     stated = [] if choice.manifest.deferred else facts_of(choice.manifest).gates(name)
-    return [gate for gate in stated if gate not in choice.reasons]
+    return {gate: False for gate in stated if gate not in choice.reasons}
 
 
 def older_rows(backend: Backend, choice: Choice) -> list[older_code.OlderRows]:

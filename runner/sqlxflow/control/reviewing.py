@@ -191,12 +191,11 @@ class Review(Comparing):
         other = sides.counterparts.get(gate)
         if not other or gates.last_status(self.backend.state, gate) == "failed":
             return False
+        code, name, warehouse = sides.production, other.name, self.backend.warehouse
         return any(
-            gates.has_passed(state, sides.production, other.name)
-            and rechecks.has_seen_the_rows(
-                state, self.backend.warehouse, sides.production, other.name
-            )
+            rechecks.has_seen_the_rows(gates.last_verdict(state, name), warehouse, code, name)
             for state in self._states
+            if gates.has_passed(state, code, name)
         )
 
     @cached_property

@@ -28,7 +28,7 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
 
     `demanded_column` is the one that the table of a built-in assertion must be filtered on.
     """
-    settings, draft = manifest.settings_for(action), _own_draft(action, manifest, demanded_column)
+    settings, draft = manifest.settings_for(action), own_draft(action, manifest, demanded_column)
     draft.effect = "check"
     draft.patch_after = patch_for_new(action)
     if demanded_column and not _filters_on(settings, demanded_column):
@@ -53,9 +53,9 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
     return draft
 
 
-def ask_gate(draft: Draft, gate: Action, number: int, demanded_column: str) -> None:
+def ask_gate(draft: Draft, asked: Draft, number: int) -> None:
     """Stop a script at its start if an assertion, whose tables may have changed, now has rows."""
-    query = _own_draft(gate, draft.manifest, demanded_column).query
+    gate, query = asked.action, asked.query
     cause, count = GateFails(assertion=gate.name), "CAST(COUNT(*) AS STRING)"
     error = draft.guard(f"rows fail gate {number}", cause, count)
     head = f"SELECT IF(COUNT(*) = 0, 'passed', ERROR({error})) AS verdict"
@@ -64,7 +64,7 @@ def ask_gate(draft: Draft, gate: Action, number: int, demanded_column: str) -> N
     draft.write_first(asking, why="The tables of this gate may have changed since it passed.")
 
 
-def _own_draft(action: Action, manifest: Manifest, demanded_column: str) -> Draft:
+def own_draft(action: Action, manifest: Manifest, demanded_column: str) -> Draft:
     statements = action.statements
     if action.check:
         query = _failing_rows(action.check, manifest.settings_for(action), demanded_column)

@@ -22,13 +22,6 @@ def at_moment(manifest: Manifest, name: str, time: float) -> Manifest:
     return found
 
 
-def beside(manifest: Manifest, name: str) -> Action:
-    """Another action, pinned to the moment that `at_moment` has given the manifest."""
-    facts, moment = facts_of(manifest), moment_of(manifest)
-    is_pinned = moment and mentions_clock(facts, name)
-    return _action(facts, name, moment) if moment and is_pinned else manifest.actions[name]
-
-
 def moment_of(manifest: Manifest) -> datetime | None:
     """The moment that `at_moment` has given it."""
     moment: datetime | None = manifest.__dict__.get("moment")

@@ -1,7 +1,7 @@
 """Look at the warehouse, then have `sqlxflow.script` write the script that fits what is there."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -25,8 +25,8 @@ from sqlxflow.script import (
     rebuild,
     swap,
 )
-from sqlxflow.script.assertions import ask_gate, assertion
-from sqlxflow.script.clock import beside
+from sqlxflow.script.assertions import ask_gate, assertion, own_draft
+from sqlxflow.script.clock import at_moment, moment_of
 from sqlxflow.script.columns import type_of
 from sqlxflow.script.draft import Draft, after_setup
 from sqlxflow.script.empty_tables import from_the_start
@@ -50,17 +50,19 @@ def prepare(
     label: str,
     named: bool = False,
     days: Days | None = None,
-    gates: Sequence[str] = (),
+    gates: Mapping[str, Manifest] | None = None,
 ) -> Script:
     """Return the script for an attempt, whose `label` names any table that it stages.
 
     `named` says that a full refresh names the action outright. A backfill replaces `days`.
-    The script asks the assertions `gates` before it changes anything.
+    The script asks the assertions `gates`, each in its own code, before it changes anything.
     """
     draft = _draft(action, manifest, warehouse, full_refresh, label, named, days)
-    for number, name in enumerate(gates, 1):
-        gate = beside(manifest, name)
-        ask_gate(draft, gate, number, _demanded_column(gate.check, manifest, warehouse))
+    moment = moment_of(manifest)
+    for number, (name, code) in enumerate((gates or {}).items(), 1):
+        pinned = at_moment(code, name, moment.timestamp()) if moment else code
+        column = _demanded_column(code.actions[name].check, code, warehouse)
+        ask_gate(draft, own_draft(pinned.actions[name], pinned, column), number)
     return draft.script()
 
 

@@ -61,19 +61,15 @@ class Turn:
     def action(self) -> Action:
         return self.manifest.actions[self.attempt.action]
 
-    def earlier_gates(self) -> list[str]:
-        """Those of another run, or from before the retry that asked for this attempt."""
-        name, retry_of = self.attempt.action, self.log.retry_of
+    def earlier_gates(self) -> dict[str, bool]:
+        """Those of another run (False), or from before the retry that asked for this (True)."""
+        name, retry_of, own = self.attempt.action, self.log.retry_of, self.attempt.graph.actions
         # A deferred run has held the gates that it leaves out against production's tables.
-        return [
-            gate
+        return {
+            gate: gate in own
             for gate in self.inputs.facts.gates(name)
-            if (
-                retry_of(gate) is not retry_of(name)
-                if gate in self.attempt.graph.actions
-                else not self.manifest.deferred
-            )
-        ]
+            if (retry_of(gate) is not retry_of(name) if gate in own else not self.manifest.deferred)
+        }
 
     def job(self, suffix: str = "") -> JobRef:
         return JobRef(self.attempt.job_id + suffix, self.manifest.project, self.manifest.location)

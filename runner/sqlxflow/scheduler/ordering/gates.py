@@ -5,6 +5,7 @@ tell whether the assertion has judged the rows that are there now.
 """
 
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from sqlxflow.causes.runs import Gate
 from sqlxflow.compiler.manifest import Manifest
@@ -15,6 +16,13 @@ from sqlxflow.scheduler.ordering import admission
 from sqlxflow.state.graph import RunGraph
 from sqlxflow.state.records import Result, Write
 from sqlxflow.state.repository import State
+
+
+class Verdict(NamedTuple):
+    """An assertion's result, with the code that gave it."""
+
+    result: Result
+    code: Manifest
 
 
 def due(
@@ -63,26 +71,26 @@ def last_status(state: State, gate: str) -> str:
     return result.status if result else ""
 
 
-def last_verdict(state: State, manifest: Manifest, gate: str) -> Result | None:
-    """An assertion's latest result, unless that came from other code."""
-    return _verdict(state, manifest, gate, locks.last_write_of(state, gate))
+def last_verdict(state: State, gate: str) -> Verdict | None:
+    return _verdict(state, gate, locks.last_write_of(state, gate))
 
 
-def _verdict(state: State, manifest: Manifest, gate: str, write: Write | None) -> Result | None:
+def _verdict(state: State, gate: str, write: Write | None) -> Verdict | None:
     if not (write and (result := state.result_at(write.result_key))):
         return None
     try:
-        judge = state.manifests.load(result.manifest, write.run).actions.get(gate)
+        code = state.manifests.load(result.manifest, write.run)
     except Rejected:
         return None
-    return result if judge and judge.texts == manifest.actions[gate].texts else None
+    return Verdict(result, code) if gate in code.actions else None
 
 
 def _verdict_stands(state: State, facts: Facts, gate: str) -> bool:
     write = locks.last_write_of(state, gate)
-    if not _verdict(state, facts.manifest, gate, write) or _changed_since(
-        state, facts, gate, write
-    ):
+    verdict = _verdict(state, gate, write)
+    if not verdict or _changed_since(state, facts, gate, write):
+        return False
+    if verdict.code.actions[gate].texts != facts.manifest.actions[gate].texts:
         return False
     tables = set(checked(facts, gate))
     for other in filter(None, (state.find_graph(each.run) for each in admission.current(state))):

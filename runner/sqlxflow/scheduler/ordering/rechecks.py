@@ -4,7 +4,7 @@ So a gate's result keeps the versions of the tables that it saw. Where these hav
 action that waits for it asks the gate's query again, at the start of its own script.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from sqlxflow.compiler.manifest import Manifest
 from sqlxflow.facts.project import Facts, cached, facts_of
@@ -27,22 +27,32 @@ def versions_seen(warehouse: Warehouse, manifest: Manifest, name: str) -> str:
     return digest([each and each.token for each in found])
 
 
-def due(state: State, warehouse: Warehouse, manifest: Manifest, stated: Iterable[str]) -> list[str]:
-    """Of the gates that passed before an action was asked for, those that it must ask again."""
-    return [
-        gate
-        for gate in stated
-        if manifest.settings_for(manifest.actions[gate]).severity != "warn"
-        and not has_seen_the_rows(state, warehouse, manifest, gate)
-    ]
+def due(
+    state: State, warehouse: Warehouse, manifest: Manifest, earlier: Mapping[str, bool]
+) -> dict[str, Manifest]:
+    """The gates that an action must ask again, each with the code to ask.
+
+    `earlier` has those that passed before it was asked for, and whether its run selects each. One
+    that the run leaves out may have been corrected since, and then its newer code counts.
+    """
+    found = {}
+    for gate, is_selected in earlier.items():
+        verdict = gates.last_verdict(state, gate)
+        code = verdict.code if verdict and not is_selected else manifest
+        blocks = code.settings_for(code.actions[gate]).severity != "warn"
+        if blocks and not has_seen_the_rows(verdict, warehouse, code, gate):
+            found[gate] = code
+    return found
 
 
-def has_seen_the_rows(state: State, warehouse: Warehouse, manifest: Manifest, gate: str) -> bool:
-    """Tell whether its latest result is a pass, on tables that are still as they were."""
-    result = gates.last_verdict(state, manifest, gate)
-    if not (result and result.status == "succeeded" and result.versions_seen):
+def has_seen_the_rows(
+    verdict: gates.Verdict | None, warehouse: Warehouse, manifest: Manifest, gate: str
+) -> bool:
+    """Tell whether it is a pass by this code, on tables that are still as they were."""
+    if not (verdict and verdict.result.status == "succeeded" and verdict.result.versions_seen):
         return False
-    return result.versions_seen == versions_seen(warehouse, manifest, gate)
+    is_same = verdict.code.actions[gate].texts == manifest.actions[gate].texts
+    return is_same and verdict.result.versions_seen == versions_seen(warehouse, manifest, gate)
 
 
 def is_under_a_gate(manifest: Manifest, name: str) -> bool:
