@@ -368,16 +368,17 @@ def test_the_guard_of_computed_sql_parses_and_resolves(bench, language):
 
 
 def test_the_guard_of_shards_parses_and_resolves(bench, language):
-    bench.sql("CREATE TABLE d.s_20260301 AS SELECT '20260301' AS spelt")
-    query = "SELECT PARSE_DATE('%Y%m%d', spelt) AS day, COUNT(*) AS n FROM `d.s_*` WHERE "
+    bench.sql("CREATE TABLE d.events_20260301 AS SELECT '20260301' AS event_date")
+    query = "SELECT PARSE_DATE('%Y%m%d', event_date) AS day, COUNT(*) AS n "
+    query += "FROM `d.events_*` WHERE "
     query += "_TABLE_SUFFIX BETWEEN '20260301' AND FORMAT_DATE('%Y%m%d', CURRENT_DATE()) GROUP BY 1"
     bench.define(f'type: "incremental", {OVERWRITE("day")}', query).run()
     script = bench.script()
     assert "sqlxflow_shard" in script.text
     api.Parser(language).parse_script(script.text)
-    shards = [Column("spelt", "STRING"), Column("_TABLE_SUFFIX", "STRING")]
+    shards = [Column("event_date", "STRING"), Column("_TABLE_SUFFIX", "STRING")]
     resolver = Resolver(language, {"target": bench.table.columns, "x": shards})
-    resolver.follow(replace(script, text=script.text.replace("`d.s_*`", "x")))
+    resolver.follow(replace(script, text=script.text.replace("`d.events_*`", "x")))
 
 
 def test_a_gate_that_is_asked_again_parses_and_resolves(bench, language):

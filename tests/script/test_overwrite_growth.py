@@ -233,11 +233,21 @@ def test_sessions_are_reloaded_by_shards_until_one_is_late(bench, late):
     assert is_right_or_stopped(bench) != late
 
 
-def test_only_the_shard_before_a_window_is_read_for_days_that_are_spelt_as_shards(bench):
-    deliver(bench, [(1, 1, 1)])
-    query = SELECTS["counts"].format(day=SPELT, rows="${{'`d.s_*`'}} {}")
-    define(bench, query, "WHERE _TABLE_SUFFIX >= '20260302'").run()
-    assert "_TABLE_SUFFIX >= sqlxflow_shard" in bench.script().text
+@pytest.mark.parametrize(
+    ("shards", "column", "early", "reads_all"),
+    [("s", "spelt", 1, True), ("events", "event_date", 4, False)],
+)
+def test_all_earlier_shards_are_asked_but_for_google_analytics(
+    bench, shards, column, early, reads_all
+):
+    for day in (early, 5):
+        bench.sql(f"CREATE TABLE d.{shards}_2026030{day} AS SELECT '20260305' AS {column}")
+    rows = f"${{{{'`d.{shards}_*`'}}}} {{}}"
+    query = SELECTS["counts"].format(day=SPELT.replace("spelt", column), rows=rows)
+    define(bench, query, "WHERE _TABLE_SUFFIX >= '20260305'").run()
+    bench.sql(f"INSERT d.{shards}_20260305 VALUES ('20260305'), ('20260305')")
+    assert ("_TABLE_SUFFIX >= sqlxflow_shard" in bench.script().text) != reads_all
+    assert not is_right_or_stopped(bench)
 
 
 @pytest.mark.parametrize(

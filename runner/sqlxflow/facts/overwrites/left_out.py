@@ -10,9 +10,13 @@ from sqlxflow.facts.outline.terms import EPOCHS, Locus, Source, Term
 from sqlxflow.facts.overwrites.conditions import Condition
 from sqlxflow.facts.overwrites.stored_rows import is_lookup
 from sqlxflow.facts.texts import branch_of
-from sqlxflow.facts.time.periods import periods
 from sqlxflow.facts.time.rendering import Piece
 
+# The shards of Google Analytics' exports, each with the column that has the shard's day.
+_ANALYTICS_DAYS = {
+    *((f"events_{kind}*", "event_date") for kind in ("", "intraday_", "fresh_")),
+    ("ga_sessions_*", "date"),
+}
 _DATE_CALLS = {
     name
     for kind in ("DATE", "DATETIME", "TIMESTAMP")
@@ -29,8 +33,7 @@ class LeftOut(NamedTuple):
     passed: list[list[Piece]]
     # The partition column's value for such a row.
     partition: list[Piece]
-    # The table is a set of shards, whose rows spell their day as its name does. Such a day may lie
-    # long before its shard's, and in another time zone one day after it.
+    # Its rows have their shard's day, so a shard long before a partition has none of its rows.
     is_dated_as_shards: bool = False
 
 
@@ -59,12 +62,6 @@ def by_query(condition: Condition, partition: str, moment: datetime | None) -> L
     return LeftOut([sql], [], [], [Piece("column", f"0.{partition}")])
 
 
-def _is_spelt_as_shards(day: Term) -> bool:
-    """By PARSE_DATE, or by a CAST with a FORMAT, as GA4's `event_date` is read."""
-    formats = (part.word(2).strip("'\"") for part in day.walk() if part.op == "CAST")
-    return periods(day)[0].reads == "%Y%m%d" or "YYYYMMDD" in formats
-
-
 class _Reader:
     def __init__(
         self, condition: Condition, test: Term, partition: Term, moment: datetime | None
@@ -91,9 +88,11 @@ class _Reader:
         if not (test and partition and (len(tables) == 1 or joined.issuperset(tables))):
             return None
         names = [flow.text_at(flow.named_at[each]) for each in tables]
-        is_spelt = self._condition.by_shard and _is_spelt_as_shards(self._partition)
-        has_whole_suffix = len(tables) == 1 and not tables[0].table[-2].isdigit()
-        return LeftOut(names, test, [*passed.values()], partition, is_spelt and has_whole_suffix)
+        dating = {
+            (each.table.rpartition(".")[2], c.text) for each in tables for c in self._partition.row
+        }
+        by_shards = self._condition.by_shard and dating <= _ANALYTICS_DAYS
+        return LeftOut(names, test, [*passed.values()], partition, by_shards)
 
     def _of_one_row(self, term: Term) -> Term | None:
         """A group's first day is that of one of its rows, and a UNION's that of our arm."""
