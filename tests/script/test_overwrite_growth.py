@@ -368,3 +368,24 @@ def test_a_condition_that_a_first_build_has_too_may_be_a_rule(bench, test, is_wi
         OVERWRITE, SELECTS["counts"].format(day="day", rows="d.v" if upstream else f"({rows})")
     )
     assert is_right_or_stopped(bench) != is_window
+
+
+@pytest.mark.parametrize(
+    ("start", "runs"),
+    [
+        ("CREATE TABLE IF NOT EXISTS d.v (id INT64, day DATE)", True),
+        ("IF FALSE THEN TRUNCATE TABLE d.v; END IF", False),
+    ],
+)
+def test_a_staging_table_that_keeps_its_rows_doubles_none(bench, start, runs):
+    rows = "SELECT id, day FROM d.x"
+    deliver(bench, [(1, 1, 1)])
+    bench.sql(f"CREATE TABLE d.v AS {rows}")
+    add = f"INSERT d.v {rows} WHERE day > (SELECT MAX(day) FROM d.t)"
+    before = f"pre_operations {{ ${{when(incremental(), `{start}; {add}`)}} }}"
+    config = OVERWRITE.replace('"day"', '"DATE_TRUNC(day, MONTH)"')
+    bench.define(config, f"{before} SELECT * FROM d.v").run()
+    deliver(bench, [(1, 1, 1), (2, 2, 2)])
+    ran = not bench.attempt()[1].error
+    assert bench.rows("id") == [(1,), (2,)][: 1 + ran]
+    assert ran == runs

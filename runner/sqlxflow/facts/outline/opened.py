@@ -53,7 +53,11 @@ class Opened(Flow):
         return self.union(arms) if arms else rows
 
     def _statement(self, step: Segment, is_own_query: bool) -> None:
+        known = len(self.writes)
         super()._statement(step, is_own_query)
+        if step.verb == "CREATE" and "NOT" in step.head:
+            # With IF NOT EXISTS, the table keeps the rows that it has.
+            self.writes[known:] = [each._replace(verb="INSERT") for each in self.writes[known:]]
         if step.verb == "CALL" and len(self.texts) < _MOST_TEXTS:
             items = nest(step.tokens)
             path = "".join(item.text for item in items[1:-1]).replace("`", "").lower()
