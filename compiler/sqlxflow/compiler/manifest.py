@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.settings import ActionSettings, Settings
@@ -208,6 +209,9 @@ class Overrides(Struct, frozen=True, omit_defaults=True, kw_only=True):
     @property
     def renames(self) -> bool:
         return bool(self.schema_suffix or self.table_prefix or self.database_suffix)
+
+    def without_renaming(self) -> "Overrides":
+        return replace(self, schema_suffix="", table_prefix="", database_suffix="")
 
 
 # `dict` gives it room to keep what is derived from it, which is never stored.

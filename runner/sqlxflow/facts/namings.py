@@ -7,8 +7,6 @@ from fnmatch import filter as matching
 from functools import cached_property
 from itertools import chain
 
-from msgspec.structs import replace
-
 from sqlxflow.compiler.errors import Diagnostic, ProjectError
 from sqlxflow.compiler.manifest import Action, Manifest, Overrides, Target
 from sqlxflow.compiler.names import as_written
@@ -26,7 +24,7 @@ def production_beside(manifest: Manifest) -> Overrides | None:
     """How production is compiled. None if this run is production's own."""
     given, environments = manifest.overrides, manifest.settings.environments
     if given.renames:
-        return replace(given, schema_suffix="", table_prefix="", database_suffix="")
+        return given.without_renaming()
     stated = [
         name
         for name, each in environments.items()

@@ -16,7 +16,7 @@ NAMING_FLAGS = "--schema-suffix, --table-prefix or --database-suffix"
 
 def production_overrides(given: Overrides, name: str, environment: Environment) -> Overrides:
     """The command's overrides without its renaming, in the environment `name`."""
-    plain = replace(given, schema_suffix="", table_prefix="", database_suffix="")
+    plain = given.without_renaming()
     if name == given.environment:
         return plain
     # What another environment says of itself is where its tables are.

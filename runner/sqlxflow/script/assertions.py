@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from sqlxflow.causes import Cause
 from sqlxflow.causes.loads import AssertionFailed, GateFails, RejectedBeforeWrite
 from sqlxflow.compiler.checks import check_query, literal, parenthesized
 from sqlxflow.compiler.manifest import Action, Check, Manifest, Statements, Target
@@ -37,7 +38,7 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
             f"An assertion_filter on {demanded_column} in sqlxflow.yaml would narrow it."
         )
     cause = AssertionFailed(meaning=_meaning(action.check, settings.null_row_conditions == "pass"))
-    failure = draft.guard("failing rows", cause, "CAST(COUNT(*) AS STRING)")
+    verdict = _verdict(draft, "failing rows", cause)
     head = f"CREATE OR REPLACE VIEW {action.target.sql}"
     clause = options_clause(stated_options(action))
     with draft.between_operations():
@@ -45,7 +46,7 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
         why = "Keep the failing rows in a view."
         draft.write(*definition, draft.query.sql, why=why, line=draft.query.line)
         draft.write(
-            f"SELECT IF(COUNT(*) = 0, 'passed', ERROR({failure})) AS verdict",
+            verdict,
             f"FROM {action.target.sql}",
             why="Fail if the view has any row.",
             line=draft.query.line,
@@ -56,12 +57,15 @@ def assertion(action: Action, manifest: Manifest, demanded_column: str = "") -> 
 def ask_gate(draft: Draft, asked: Draft, number: int) -> None:
     """Stop a script at its start if an assertion, whose tables may have changed, now has rows."""
     gate, query = asked.action, asked.query
-    cause, count = GateFails(assertion=gate.name), "CAST(COUNT(*) AS STRING)"
-    error = draft.guard(f"rows fail gate {number}", cause, count)
-    head = f"SELECT IF(COUNT(*) = 0, 'passed', ERROR({error})) AS verdict"
+    head = _verdict(draft, f"rows fail gate {number}", GateFails(assertion=gate.name))
     # Its own lines are another file's.
     asking = selecting(head, query, [")"], mark=" ".join(gate.name.split())).text
     draft.write_first(asking, why="The tables of this gate may have changed since it passed.")
+
+
+def _verdict(draft: Draft, text: str, cause: Cause) -> str:
+    error = draft.guard(text, cause, "CAST(COUNT(*) AS STRING)")
+    return f"SELECT IF(COUNT(*) = 0, 'passed', ERROR({error})) AS verdict"
 
 
 def own_draft(action: Action, manifest: Manifest, demanded_column: str) -> Draft:

@@ -155,7 +155,11 @@ class Windows:
         yield Loss(edge.text, cut)
 
     def _doubted(self, doubt: Doubt, rows: list[str]) -> Loss:
-        if doubt.is_end and self._is_behind(doubt):
+        return self._loss(doubt, rows, is_sure=doubt.is_end and self._is_behind(doubt))
+
+    def _loss(self, doubt: Doubt, rows: list[str], is_sure: bool) -> Loss:
+        """Where it `is_sure`, the stored rows are not compared first."""
+        if is_sure:
             doubt = doubt._replace(totals=None)
         return Loss(doubt.text, rows, Suspects(self._load, self._by, doubt, self._sql))
 
@@ -171,7 +175,7 @@ class Windows:
     def _moved_back(self, edge: Edge, doubt: Doubt, cut: list[str], start: str) -> Loss:
         """An end inside a stored partition loses rows only if an earlier load had a later one."""
         if self._is_behind(doubt):
-            return self._doubted(doubt, cut)
+            return self._loss(doubt, cut, is_sure=True)
         if (last := ends.recorded(self._load.table)) and ends.of_load(self._load.draft):
             # The last load tells only of the partition in which it ended.
             just_before = f"TIMESTAMP '{last - timedelta(microseconds=1)}'"
@@ -180,7 +184,7 @@ class Windows:
             # By the clock, an end goes back only in a run for a moment that is past.
             now = f"TIMESTAMP '{self._now:%Y-%m-%d %H:%M:%S}+00'"
             cut.append(f"{now} < TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 1 HOUR)")
-        return self._doubted(doubt._replace(totals=None) if doubt.is_blind else doubt, cut)
+        return self._loss(doubt, cut, is_sure=doubt.is_blind)
 
     def _moment(self, edge: Edge) -> str:
         """The bound as a TIMESTAMP. Its own type is not known, and a text can be made of any."""

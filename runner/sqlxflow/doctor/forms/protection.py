@@ -225,8 +225,8 @@ def _mask_is_seen(ran: Ran) -> str:
 
 def computed_sql() -> list[Form]:
     config = {"type": "operations", "hasOutput": True}
-    body = f"CREATE OR REPLACE TABLE <table> AS {select(OLD)}; EXECUTE IMMEDIATE (FROM_DATA)"
-    body = body.replace("FROM_DATA", "SELECT statement FROM <base>")
+    body = f"CREATE OR REPLACE TABLE <table> AS {select(OLD)}; "
+    body += "EXECUTE IMMEDIATE (SELECT statement FROM <base>)"
 
     def deleting(table: str) -> tuple[str]:
         return (

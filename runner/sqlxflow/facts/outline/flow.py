@@ -48,6 +48,11 @@ class Write(NamedTuple):
     # The stored rows that it changes or removes.
     touched: Relation | None = None
 
+    @property
+    def empties(self) -> bool:
+        tests = self.touched.filters if self.touched else ()
+        return self.verb in ("TRUNCATE", "DELETE") and not any(test.leaves for test in tests)
+
 
 def flow_of(facts: Facts, name: str, first_build: bool = False) -> "Flow":
     differs = first_build and facts.manifest.actions[name].incremental

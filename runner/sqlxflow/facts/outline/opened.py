@@ -45,9 +45,7 @@ class Opened(Flow):
             return table(written)
         arms: list[Relation] | None = None
         for write in (each for each in self.writes if each.table == name != self.own_table):
-            tests = write.touched.filters if write.touched else ()
-            empties = write.verb in ("TRUNCATE", "DELETE") and not any(t.leaves for t in tests)
-            arms = [] if empties or write.verb in ("CREATE", "VIEW") else arms
+            arms = [] if write.empties or write.verb in ("CREATE", "VIEW") else arms
             if arms is not None and write.rows.sources and not write.touched:
                 arms.append(write.rows)
         return self.union(arms) if arms else rows

@@ -95,8 +95,7 @@ def is_refilled(facts: Facts, name: str, table: str) -> bool:
     if before.verb == "CREATE":
         replaces = any(c.verb == "CREATE" and "REPLACE" in c.head for c in facts.changes(name))
         return replaces and not before.rows.sources
-    tests = before.touched.filters if before.touched else ()
-    return before.verb in ("TRUNCATE", "DELETE") and not any(test.leaves for test in tests)
+    return before.empties
 
 
 def rebuilder(facts: Facts, table: str) -> str:
