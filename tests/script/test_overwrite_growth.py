@@ -1,6 +1,7 @@
 """New rows do not hide what a window costs a partition, and a right reload may change any row."""
 
 import random
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -251,21 +252,17 @@ def test_all_earlier_shards_are_asked_but_for_google_analytics(
 
 
 @pytest.mark.parametrize(
-    ("test", "runs"),
-    [
-        (f"o.placed >= {MOVING}", False),
-        (f"x.arrived >= {MOVING}", False),
-        ("o.placed >= CURRENT_DATE() - DATE_DIFF(CURRENT_DATE(), '2026-03-01', DAY) + 1", True),
-    ],
+    "test", [f"o.placed >= {MOVING}", f"x.arrived >= {MOVING}", "o.placed >= CURRENT_DATE() - {}"]
 )
-def test_a_start_that_is_the_partitions_own_is_no_rule_of_the_tables(bench, test, runs):
+def test_a_start_on_another_column_drops_no_stored_row(bench, test):
     rows = f"d.x JOIN d.orders AS o ON o.id = x.id WHERE x.day >= {MOVING} AND "
     query = SELECTS["counts"].format(day="x.day", rows=rows + "{}")
     deliver(bench, [(1, 2, 1), (2, 2, 2)])
     bench.define(OVERWRITE, query.format("TRUE")).run()
     deliver(bench, [(1, 2, 1), (2, 2, 2), (3, 2, 2), (4, 2, 2)])
-    bench.define(OVERWRITE, query.format(test))
-    assert is_right_or_stopped(bench) == runs
+    age = datetime.now(UTC).date() - date(2026, 3, 2)
+    bench.define(OVERWRITE, query.format(test.format(age.days)))
+    assert not is_right_or_stopped(bench)
 
 
 SHARDED = "SELECT * FROM `d.s_*` WHERE _TABLE_SUFFIX >= FORMAT_DATE('%Y%m%d', SINCE)"
@@ -319,16 +316,33 @@ def test_a_window_is_followed_to_where_the_rows_are_staged(bench, staged, stage)
         assert is_right_or_stopped(bench) == (not early), bench.script().text
 
 
-@pytest.mark.parametrize("how", ["computed", "operation"])
+@pytest.mark.parametrize("how", ["computed", "from data", "operation"])
 def test_a_staging_table_may_be_made_elsewhere(bench, how):
     make = f"CREATE OR REPLACE TABLE d.v AS {FRESH}"
-    before = f"pre_operations {{ EXECUTE IMMEDIATE CONCAT('{make}', '') }}" * (how == "computed")
+    bench.sql(f"CREATE TABLE d.q AS SELECT '{make}' AS q")
+    sql = f"CONCAT('{make}', '')" if how == "computed" else "(SELECT q FROM d.q)"
+    before = f"pre_operations {{ EXECUTE IMMEDIATE {sql} }}" * (how != "operation")
     if how == "operation":
         bench.project.write({"definitions/v.sqlx": "config { hasOutput: true } CALL d.stage()"})
     deliver(bench, [(1, 2, 1), (2, 2, 2), (3, 2, 2)])
     bench.sql("CREATE TABLE d.t PARTITION BY day AS SELECT id, day FROM d.x WHERE id = 1")
     bench.sql(f"CREATE PROCEDURE d.stage() BEGIN {make}; END; CALL d.stage()")
     assert "only part of the partition" in bench.define(OVERWRITE, f"{before} FROM d.v").failure()
+
+
+@pytest.mark.parametrize(
+    "operations",
+    [
+        "post_operations { EXECUTE IMMEDIATE (SELECT q FROM d.q) }",
+        "pre_operations { DECLARE n INT64; EXECUTE IMMEDIATE (SELECT q FROM d.q) INTO n }",
+    ],
+)
+def test_sql_from_data_that_cannot_fill_the_source_lets_rows_change(bench, operations):
+    deliver(bench, [(1, 2, 1)])
+    bench.sql("CREATE TABLE d.q AS SELECT 'SELECT 1' AS q")
+    bench.define(OVERWRITE, f"{operations} SELECT id, day FROM d.x").run()
+    deliver(bench, [(2, 2, 1)])
+    assert is_right_or_stopped(bench)
 
 
 def test_a_procedure_may_call_itself(bench):

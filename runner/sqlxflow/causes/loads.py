@@ -1,6 +1,6 @@
 """What the guards of a script find in the rows."""
 
-from sqlxflow.causes.base import OFF, BaseCause
+from sqlxflow.causes.base import OFF, REBUILD, BaseCause
 
 
 class Found(BaseCause, frozen=True):
@@ -121,6 +121,8 @@ class PartitionCut(Found, frozen=True):
     window: str = ""
     # Only the stored rows could be asked, so it may be their source that has changed.
     is_unproven: bool = False
+    # The condition is a rule of the table's, whose bound stood elsewhere in an earlier load.
+    has_moved: bool = False
 
     def __str__(self) -> str:
         found = (
@@ -134,6 +136,11 @@ class PartitionCut(Found, frozen=True):
                 "the partition could lose them"
             )
         way_on = "Make the query select whole partitions, or use a merge."
+        if self.has_moved:
+            way_on = (
+                "Its bound has moved since an earlier load. Put it back, measure it from the row's "
+                f"own day, or use a merge. If those rows are meant to go, {REBUILD}."
+            )
         return f"{found}, so no row was loaded. {way_on} {OFF}"
 
 

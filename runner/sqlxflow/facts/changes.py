@@ -83,11 +83,15 @@ def changes_on_running(
 
 
 def procedures_of(action: Action) -> Iterator[Procedure]:
-    for steps in (s.steps for each in action.branches for s in _statements(each, action.file)):
-        for at, step in enumerate(steps):
-            for head in _procedures(step):
-                rest = head.tokens[head.after_target + 1 :]
-                yield Procedure(_target(head), _parameters(rest[: find(rest, 0, ")")]), steps[at:])
+    for statement in (s for each in action.branches for s in _statements(each, action.file)):
+        yield from procedures_in(statement.steps)
+
+
+def procedures_in(steps: list[Segment]) -> Iterator[Procedure]:
+    for at, step in enumerate(steps):
+        for head in _procedures(step):
+            rest = head.tokens[head.after_target + 1 :]
+            yield Procedure(_target(head), _parameters(rest[: find(rest, 0, ")")]), steps[at:])
 
 
 def _statements(branch: Statements, file: str) -> list[Statement]:

@@ -49,6 +49,8 @@ class Draft:
         self.hides_values = False
         # An append leaves out the rows whose values in these columns the table has.
         self.only_new: list[str] = []
+        # The value of each query that was sent to find where a bound stands.
+        self.looked_up: dict[str, object] = {}
         self.effect = "run"
         self.notices: list[str] = []
         self.patch_before: MetadataPatch | None = None

@@ -176,6 +176,7 @@ def _draft(
             history.spare(later, old, kept)
         history.mark(later, old)
         ends.record(later, old, None if days else ends.after_load(later, old))
+        _record_reaches(later, old, warehouse, first_build=False)
         rebuild.check_load(later, old, warehouse)
         update_table(later, old, warehouse)
         return later
@@ -195,6 +196,7 @@ def _draft(
     history.mark(draft, old or aside)
     if action.kind == "incremental":
         ends.record(draft, old, ends.of_load(draft, first_build=True))
+        _record_reaches(draft, old, warehouse, first_build=True)
     if action.kind == "operations":
         return outputs.operate(draft, old, warehouse, label)
     refreshed = full_refresh and action.materialized
@@ -211,6 +213,16 @@ def _draft(
         next_try=later,
     )
     return draft
+
+
+def _record_reaches(
+    draft: Draft, old: Table | None, warehouse: Warehouse, first_build: bool
+) -> None:
+    if draft.action.strategy == "overwrite":
+        # It brings in the reading of dates, which the functions load only when they need it.
+        from sqlxflow.script.reaches import Reaches
+
+        Reaches(draft, old, warehouse).record(first_build)
 
 
 def _works(draft: Draft, view: Table, warehouse: Warehouse) -> bool:

@@ -49,7 +49,7 @@ class Suspects:
         source, compares = doubt.left_out, doubt.totals is not None
         self._by_shards = bool(source and source.is_dated_as_shards and compares and not by.bounds)
         self._in_source = [self._left_out(source)] if source else []
-        self.is_unproven = not source
+        self.is_unproven, self.has_moved = not source, doubt.has_moved
 
     @contextmanager
     def picking(self, rows: list[str], deleted: list[Sql]) -> Iterator[list[str]]:
@@ -106,13 +106,19 @@ class Suspects:
         tables = (
             f"{table} AS {alias}" for table, alias in zip(source.tables, aliases, strict=True)
         )
+        fails = [f"({self._sql(source.condition, column)}) IS NOT TRUE"] * bool(source.condition)
+        earlier = [self._sql([*source.earlier], column)] * bool(source.earlier)
         tests = [
-            *[f"({self._sql(source.condition, column)}) IS NOT TRUE"] * bool(source.condition),
+            *([] if source.keys else fails),
+            *earlier,
             *(f"({self._sql(each, column)})" for each in source.passed),
             *[f"_TABLE_SUFFIX >= {_FIRST_SHARD}"] * self._by_shards,
         ]
         partition = self._partition(self._sql(source.partition, column))
         query = f"SELECT {partition}\nFROM {', '.join(tables)}\n{where(tests)}"
+        if source.keys:
+            keys = ", ".join(self._sql(each, column) for each in source.keys)
+            query += f"\nGROUP BY 1, {keys}\nHAVING LOGICAL_AND({fails[0]})"
         return f"{self._stored} IN (\n{indent(query, 2)}\n  )"
 
     def _partition(self, value: str) -> str:

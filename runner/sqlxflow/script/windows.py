@@ -15,7 +15,8 @@ from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.outline.terms import EPOCHS
 from sqlxflow.facts.overwrites.cuts import Edge, Window, cuts_of
-from sqlxflow.facts.overwrites.doubts import Doubt
+from sqlxflow.facts.overwrites.doubts import Doubt, Doubter
+from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.stored_rows import Keys
 from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.dates import is_multiple
@@ -28,6 +29,7 @@ from sqlxflow.script import ends
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
 from sqlxflow.script.load import FilteredLoad
+from sqlxflow.script.reaches import Reaches
 from sqlxflow.script.stored_code import with_views
 from sqlxflow.script.suspects import Suspects, partition_of, where
 
@@ -66,6 +68,10 @@ class Windows:
                 self._losses += self._at_edge(cut)
             elif isinstance(cut, Doubt):
                 self._losses.append(self._doubted(cut, []))
+            elif isinstance(cut, Drift):
+                doubter = Doubter(self._types, partitioning.column, self._now)
+                doubt = Reaches(draft, load.table, warehouse).doubt(cut, doubter)
+                self._losses += [self._doubted(doubt, [])] if doubt else []
             elif isinstance(cut, Keys):
                 self._losses.append(Loss(cut.text, [self._not_returned(cut.columns)]))
             elif cut.separates:
@@ -78,8 +84,11 @@ class Windows:
         draft, line = self._load.draft, self._load.draft.query.line
         for number, (window, rows, suspects) in enumerate(self._losses, 1):
             name = "partition is cut" + f" by bound {number}" * (len(self._losses) > 1)
-            is_unproven = bool(suspects and suspects.is_unproven)
-            cause = PartitionCut(window=shorten(window, 200), is_unproven=is_unproven)
+            cause = PartitionCut(
+                window=shorten(window, 200),
+                is_unproven=bool(suspects and suspects.is_unproven),
+                has_moved=bool(suspects and suspects.has_moved),
+            )
             picking = suspects.picking([*rows, *self.inside], deleted) if suspects else None
             with picking or nullcontext(list[str]()) as more:
                 draft.write(

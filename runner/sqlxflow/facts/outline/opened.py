@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sqlxflow.compiler.manifest import Sql
+from sqlxflow.facts.changes import Procedure, Run, procedures_in
 from sqlxflow.facts.outline.expressions import Scope
 from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.outline.nesting import Items, index_of, inside, key, name_of, nest, split
@@ -30,6 +31,8 @@ class Opened(Flow):
         self._facts = facts
         # The arms of its UNIONs that only take rows back from its own table.
         self.stored_arms: list[Relation] = []
+        # Before its query it runs SQL that comes from data, and that may fill any table.
+        self.runs_unseen_sql, self._run = False, Run(lambda _: [])
         super().__init__(facts, facts.manifest.actions[name], first_build=False)
 
     def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
@@ -51,7 +54,9 @@ class Opened(Flow):
         return self.union(arms) if arms else rows
 
     def _statement(self, step: Segment, is_own_query: bool) -> None:
-        known = len(self.writes)
+        known, changes = len(self.writes), [*self._run.changes(step, self._run.texts, id(step))]
+        if all(each.verb != "QUERY" for each in self.writes):
+            self.runs_unseen_sql |= any(each.path == ("*",) for each in changes)
         super()._statement(step, is_own_query)
         if step.verb == "CREATE" and "NOT" in step.head:
             # With IF NOT EXISTS, the table keeps the rows that it has.
@@ -62,11 +67,8 @@ class Opened(Flow):
             self._call_procedure(path, split(inside(items, len(items) - 1), ","))
 
     def _call_procedure(self, name: str, arguments: list[Items]) -> None:
-        for text, (first, *body) in self._procedures(name):
-            begin = find(first.control, 0, "BEGIN")
-            head = nest(first.control[:begin])
-            listed = split(inside(head, index_of(head, "(")), ",")
-            names = (name_of(each[key(each, 0) in ("IN", "OUT", "INOUT")]) for each in listed)
+        for text, (_, parameters, (first, *body)) in self._procedures(name):
+            begin, names = find(first.control, 0, "BEGIN"), map(str.lower, parameters)
             given = {n: self.term(each, Scope()) for n, each in zip(names, arguments, strict=False)}
             caller = self.text, self.variables, self._blocks
             self.text, self.variables, self._blocks = len(self.texts), given, [*self._blocks]
@@ -77,13 +79,13 @@ class Opened(Flow):
             self.text, self.variables, self._blocks = caller
             return
 
-    def _procedures(self, name: str) -> Iterator[tuple[str, list[Segment]]]:
-        """The text that defines a procedure, and its steps there."""
+    def _procedures(self, name: str) -> Iterator[tuple[str, Procedure]]:
+        """Each with the text that defines it."""
         for sql in self._scripts(name):
             for steps in (span.steps for span in split_script(tokenize(sql.text))):
-                head = Segment([], steps[0].control, False) if defines_procedure(steps) else None
-                if head and head.target == ".".join(name.split(".")[-2:]):
-                    yield sql.text, steps
+                for found in procedures_in(steps) if defines_procedure(steps) else ():
+                    if [part.lower() for part in found.path[-2:]] == name.split(".")[-2:]:
+                        yield sql.text, found
 
     def derived(self, items: Items, scope: Scope) -> Relation:
         rows = super().derived(items, scope)

@@ -3,6 +3,8 @@
 conditions    each condition on the rows, also in views and tables upstream, and whether it moves
 cuts          those that may let only part of a partition through
 rules         which of the others are windows too
+drifts        the bounds of a rule that move all the same
+positions     where such a bound stands
 grain         whether a condition takes whole partitions
 arms          a UNION whose arms have different windows
 stored_rows   what the query does with the rows that its table has

@@ -145,7 +145,10 @@ class Condition:
         flow, facts = self.query.values.flow, self.query.values.facts
         changed = {str(each).lower() for each in facts.written(flow.action.name)}
         unseen = changed - {self.table, *(write.table for write in flow.writes)}
-        tables = (source.table for source in self.term.sources if source.table)
+        tables = [source.table for source in self.term.sources if source.table]
+        if isinstance(flow, Opened) and flow.runs_unseen_sql:
+            # A table that another action builds from a query is no staging table of this one's.
+            unseen.update(name for name in tables if not _is_built(facts, name))
         return bool(flow.opaque) and any("." not in name or name in unseen for name in tables)
 
     @property
@@ -235,6 +238,15 @@ def conditions_of(facts: Facts, name: str, columns: list[str], partition: str) -
     return found
 
 
+def one_side(condition: Condition, bound: Bound) -> Term:
+    """The comparison that makes a bound. Of `day = x` that is `day >= x` or `day <= x`."""
+    written = bound.limits[0].written or condition.term
+    if written.op != "=" or bound.limits[0].value not in written.args:
+        return written
+    [row] = (arg for arg in written.args if arg is not bound.limits[0].value)
+    return Term(">=" if bound.side == "start" else "<=", [row, bound.limits[0].value])
+
+
 def _in_query(query: Query, partition: str, table: str) -> Iterator[Condition]:
     tests = list(tests_of(query.rows))
     links = links_of(tests)
@@ -295,6 +307,11 @@ def _caller(facts: Facts, table: str) -> str:
             verbs = {each.verb for each in opened_flow(facts, name).writes if each.table == table}
             return name if verbs == {"CREATE"} else ""
     return ""
+
+
+def _is_built(facts: Facts, table: str) -> bool:
+    kinds = (facts.manifest.actions[name].kind for name in facts.builders_of(table.split(".")))
+    return any(kind in ("table", "view", "incremental") for kind in kinds)
 
 
 def _is_in(column: Term, value: Term) -> bool:

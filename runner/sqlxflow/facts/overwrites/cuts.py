@@ -6,15 +6,16 @@ day. `WHERE DATE(seen_at) >= ...` is not, and neither is `WHERE NOT is_bot`, whi
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.flow import UNREADABLE
 from sqlxflow.facts.outline.opened import opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term, conjuncts
 from sqlxflow.facts.overwrites.arms import uneven_arms
-from sqlxflow.facts.overwrites.conditions import Condition, conditions_of
-from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, Doubter, without_ends
+from sqlxflow.facts.overwrites.conditions import Condition, conditions_of, one_side
+from sqlxflow.facts.overwrites.doubts import Doubt, Doubter, without_ends
+from sqlxflow.facts.overwrites.drifts import Drift, drifts_of
 from sqlxflow.facts.overwrites.grain import Grain
 from sqlxflow.facts.overwrites.rules import Rules, looks_back
 from sqlxflow.facts.overwrites.stored_rows import Keys, added_to, brought_back, is_lookup
@@ -61,7 +62,7 @@ class Edge(NamedTuple):
     is_unsure: bool = False
 
 
-Cut = Window | Edge | Doubt | Keys
+Cut = Window | Edge | Doubt | Keys | Drift
 
 
 class Cuts(NamedTuple):
@@ -89,7 +90,7 @@ def _cuts(conditions: list[Condition], finder: "_Finder", moment: datetime | Non
         return Cuts([], [])
     if new_rows := next(filter(_takes_only_new_rows, conditions), None):
         return Cuts([Window(new_rows.text, [])], kept)
-    found = [cut for each in conditions for cut in finder.cuts(each)]
+    found = [cut for each in conditions for cut in finder.with_drifts(each)]
     found += finder.uneven_arms()
     if kept:
         return Cuts(
@@ -126,11 +127,19 @@ class _Finder:
         self._grain, self._doubter = Grain(types, by), Doubter(types, by.column, moment)
         self._rules = Rules(conditions, moment)
         self._dated = self._rules.is_dated
+        self._drifts = list(drifts_of(conditions, self._rules, moment or datetime.now(UTC)))
 
     def uneven_arms(self) -> Iterator[Doubt]:
         return uneven_arms(self._conditions, self._grain, self._doubter, self._moment)
 
-    def cuts(self, condition: Condition) -> Iterator[Cut]:
+    def with_drifts(self, condition: Condition) -> list[Cut]:
+        """A bound that is guarded as a window needs no second guard."""
+        found = list(self._cuts(condition))
+        if any(isinstance(each, Window) or not condition.partition for each in found):
+            return found
+        return [*found, *(each for each in self._drifts if each.condition is condition)]
+
+    def _cuts(self, condition: Condition) -> Iterator[Cut]:
         term, origin = condition.term, condition.origin
         if term.op == "rows":
             # The day in a shard's name, or a temporary table that dynamic SQL has filled.
@@ -166,7 +175,7 @@ class _Finder:
             # A shard may hold rows of the day before or after, and late ones of any day.
             by_rows = all(column.text != "_table_suffix" for column in partition.row)
             if condition.by_shard and condition.origin != "fixed" and partition.row and by_rows:
-                for test in [_one_side(condition, b) for b in condition.bounds] or [condition.term]:
+                for test in [one_side(condition, b) for b in condition.bounds] or [condition.term]:
                     yield from self._doubter.both_sides(condition, test)
             elif condition.origin != "fixed" and condition.tests_part_of(partition):
                 yield from self._doubter.both_sides(condition)
@@ -179,7 +188,7 @@ class _Finder:
                 yield edge
             elif not is_whole and condition.origin_of(bound.limits[0].value) != "fixed":
                 yield from self._doubter.both_sides(
-                    condition, _one_side(condition, bound), is_likely=True
+                    condition, one_side(condition, bound), is_likely=True
                 )
         if not (condition.bounds or is_whole or condition.origin == "fixed"):
             yield from self._doubter.both_sides(condition, is_likely=True)
@@ -204,7 +213,7 @@ class _Finder:
 
     def _edge(self, condition: Condition, partition: Term, bound: Bound) -> Edge | None:
         [limit] = bound.limits
-        stored, test = self._grain.stored_period(condition, partition), _one_side(condition, bound)
+        stored, test = self._grain.stored_period(condition, partition), one_side(condition, bound)
         seen = list(self._grain.compared_periods(condition, test, partition))
         writer = condition.writer(self._moment)
         value = writer.write(limit.value)
@@ -230,7 +239,10 @@ class _Finder:
         if origin == "fixed" or not (picks_rows or condition.is_of_loaded_rows(condition.sources)):
             return
         window = None if query.upstream else self._window(condition)
-        if window and self._is_window(condition, window):
+        types = (
+            {self._types[sql] for kind, sql in window.pieces if kind == "column"} if window else ()
+        )
+        if window and self._rules.is_stored_window(condition, set(types)):
             # A list of changed ids may be too long for a variable.
             pieces = [] if is_lookup(condition.term) else window.pieces
             yield window._replace(pieces=pieces, separates=False)
@@ -256,14 +268,6 @@ class _Finder:
             yield Window(condition.text, [])
         else:
             yield from self._doubter.both_sides(condition, is_likely=is_either)
-
-    def _is_window(self, condition: Condition, window: Window) -> bool:
-        """Tell a window on another column from a rule such as `expires_at > CURRENT_DATE()`."""
-        types = {self._types[sql] for kind, sql in window.pieces if kind == "column"}
-        if condition.origin == "var":
-            ops = {each.op[0] if each.op != "NOT" else "!" for each in condition.term.walk()}
-            return (ops.isdisjoint("<>!") or condition.term.op == "AND") and types != {"BOOL"}
-        return condition.origin == "watermark" or not (self._dated or types.isdisjoint(TIMES))
 
     def _by_mark(self, condition: Condition) -> bool:
         """In `x > (SELECT MAX(y) FROM ${self()})`, y stands for x where the table lacks that."""
@@ -307,12 +311,3 @@ def _starts_midday(condition: Condition) -> bool:
     ops = {part.op for part in condition.term.walk()}
     is_rounded = any(op == "DATE" or op.endswith(("_TRUNC", "_DATE")) for op in ops)
     return not is_rounded and not ops.isdisjoint(CLOCKS) and bool(without_ends(condition.term))
-
-
-def _one_side(condition: Condition, bound: Bound) -> Term:
-    """The comparison that makes a bound. Of `day = x` that is `day >= x` or `day <= x`."""
-    written = bound.limits[0].written or condition.term
-    if written.op != "=" or bound.limits[0].value not in written.args:
-        return written
-    [row] = (arg for arg in written.args if arg is not bound.limits[0].value)
-    return Term(">=" if bound.side == "start" else "<=", [row, bound.limits[0].value])

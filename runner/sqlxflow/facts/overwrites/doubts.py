@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, DIFFERENCES, Term
 from sqlxflow.facts.overwrites.conditions import Condition
-from sqlxflow.facts.overwrites.left_out import LeftOut, by_query, left_out
+from sqlxflow.facts.overwrites.left_out import ANY_ROW, LeftOut, Once, by_query, left_out
 
 TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
@@ -31,6 +31,8 @@ class Doubt(NamedTuple):
     columns: tuple[str, ...] = ()
     # It loses rows only if an earlier load went further.
     is_end: bool = False
+    # Its bound is a rule's, and stood elsewhere in an earlier load.
+    has_moved: bool = False
 
     @property
     def is_blind(self) -> bool:
@@ -72,11 +74,18 @@ class Doubter:
         columns = self.if_changed(condition).columns if is_plain else ()
         return Doubt(condition.text, totals, self._left_out(condition, test), is_counted, columns)
 
-    def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
+    def of_drift(self, condition: Condition, test: Term, once: Once, is_guess: bool) -> Doubt:
+        """Where its earlier place `is_guess`, only a partition that shrinks is asked about."""
+        found = self.if_changed(condition)
+        if is_guess:
+            found = self.if_smaller(condition, test)._replace(columns=())
+        return found._replace(left_out=self._left_out(condition, test, once), has_moved=True)
+
+    def _left_out(self, condition: Condition, test: Term, once: Once = ANY_ROW) -> LeftOut | None:
         # The other side of an outer join has no partition of its own, unless it is joined on it.
         own = [value for name, value in condition.query.stored if name == self._partition]
         partitions = condition.partitions or own
-        found = (left_out(condition, test, each, self._moment) for each in partitions)
+        found = (left_out(condition, test, each, self._moment, once) for each in partitions)
         return next(filter(None, found), None) or by_query(condition, self._partition, self._moment)
 
 

@@ -35,13 +35,28 @@ class LeftOut(NamedTuple):
     partition: list[Piece]
     # Its rows have their shard's day, so a shard long before a partition has none of its rows.
     is_dated_as_shards: bool = False
+    # With these, rows count only if all that have the same keys are left out.
+    keys: tuple[list[Piece], ...] = ()
+    # What they must have passed in an earlier load.
+    earlier: tuple[Piece, ...] = ()
+
+
+class Once(NamedTuple):
+    """Narrows the rows to those that an earlier load let in: the ones with `row` `test`."""
+
+    row: Term | None = None
+    test: str = ""
+    keys: tuple[Term, ...] = ()
+
+
+ANY_ROW = Once()
 
 
 def left_out(
-    condition: Condition, test: Term, partition: Term, moment: datetime | None
+    condition: Condition, test: Term, partition: Term, moment: datetime | None, once: Once
 ) -> LeftOut | None:
     """None if the rows that fail `test`, a part of the condition, cannot be read by themselves."""
-    return _Reader(condition, test, partition, moment).read()
+    return _Reader(condition, test, partition, moment).read(once)
 
 
 def by_query(condition: Condition, partition: str, moment: datetime | None) -> LeftOut | None:
@@ -79,7 +94,7 @@ class _Reader:
         self._partition = partition.replaced(self._of_one_row)
         self._tables = self._choose_tables()
 
-    def read(self) -> LeftOut | None:
+    def read(self, once: Once) -> LeftOut | None:
         flow, tables, write = self._flow, self._tables, self._writer.write
         if not (tables and self._partition.row and flow.named_at.keys() >= set(tables)):
             return None
@@ -92,7 +107,10 @@ class _Reader:
             (each.table.rpartition(".")[2], c.text) for each in tables for c in self._partition.row
         }
         by_shards = self._condition.by_shard and dating <= _ANALYTICS_DAYS
-        return LeftOut(names, test, [*passed.values()], partition, by_shards)
+        row = write(once.row) if once.row and once.test else []
+        earlier = (Piece("text", "("), *row, Piece("text", f") {once.test}")) if row else ()
+        keys = tuple(filter(None, map(write, once.keys)))
+        return LeftOut(names, test, [*passed.values()], partition, by_shards, keys, earlier)
 
     def _of_one_row(self, term: Term) -> Term | None:
         """A group's first day is that of one of its rows, and a UNION's that of our arm."""

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from sqlxflow.facts.outline.terms import Term
 from sqlxflow.facts.overwrites.conditions import Condition
-from sqlxflow.facts.overwrites.doubts import without_ends
+from sqlxflow.facts.overwrites.doubts import TIMES, without_ends
 from sqlxflow.facts.overwrites.stored_rows import is_lookup
 from sqlxflow.facts.time.bounds import Bound
 from sqlxflow.facts.time.stamps import writers
@@ -16,6 +16,11 @@ from sqlxflow.facts.time.stamps import writers
 _MARK_NAME = re.compile(
     r"(?:^|[._])(?:last|latest|since|(?:water)?marks?|checkpoints?|cursor)(?:_|$)"
 )
+_LIFETIME = re.compile(
+    r"valid_?(from|to|until)|effective|expir|deadline|until|(^|_)due(_|$)"
+    r"|(^|_)(start|begin|end)s?(_?(date|day|on))?$"
+)
+_COPY = re.compile(r"snapshot|as_?of|version|dump|export|extract")
 
 
 class Rules:
@@ -31,6 +36,13 @@ class Rules:
             return False
         return condition.is_only_for_loads or self._moves_on(condition)
 
+    def is_stored_window(self, condition: Condition, types: set[str]) -> bool:
+        """Of one on columns that the table stores, which have these types."""
+        if condition.origin == "var":
+            ops = {each.op[0] if each.op != "NOT" else "!" for each in condition.term.walk()}
+            return (ops.isdisjoint("<>!") or condition.term.op == "AND") and types != {"BOOL"}
+        return condition.origin == "watermark" or not (self.is_dated or types.isdisjoint(TIMES))
+
     def _moves_on(self, condition: Condition) -> bool:
         start = without_ends(condition.term)
         # With no bound on its days, an incremental table has nothing else to go by.
@@ -38,7 +50,7 @@ class Rules:
         if start is None or start.op[0] not in "<>":
             return is_only_one and is_lookup(condition.term) and condition.origin == "date"
         if self._starts & condition.limits("start", self._moment):
-            return True
+            return not all(map(picks_what_holds, condition.bounds))
         limit = start.args[start.op[0] == ">"]
         if (origin := condition.origin_of(limit)) == "date":
             return is_only_one and any(map(looks_back, condition.bounds))
@@ -48,8 +60,22 @@ class Rules:
 def looks_back(bound: Bound) -> bool:
     """`changed_at > now - 1 day` is a window, and `expires_at > now` a rule."""
     value = bound.limits[0].value
-    subtracts = any(each.op == "-" or each.op.endswith("_SUB") for each in value.walk())
-    return bound.side == "start" and bound.drivers.moves and (subtracts or not value.readings)
+    is_past = _subtracts(value) or not value.readings
+    return bound.side == "start" and bound.drivers.moves and is_past
+
+
+def picks_what_holds(bound: Bound) -> bool:
+    """As `valid_from <= day AND valid_to >= day` does, or `snapshot_day = day - 1`."""
+    limit = bound.limits[0]
+    names = [each.text for each in limit.dating.base.row]
+    if limit.op == "=":
+        return any(map(_COPY.search, names))
+    is_past = bound.side == "start" and _subtracts(limit.value)
+    return any(map(_LIFETIME.search, names)) and not is_past
+
+
+def _subtracts(value: Term) -> bool:
+    return any(each.op == "-" or each.op.endswith("_SUB") for each in value.walk())
 
 
 def _is_mark(condition: Condition, limit: Term) -> bool:

@@ -29,7 +29,7 @@ _TIME_NAME = re.compile(
     r"date|day|time|stamp|week|month|hour|modified|updated|created|suffix|valid_"
     r"|(^|_)(at|ts|dt|ds|on|seen|ymd)$"
 )
-_NUMBER_NAME = re.compile(
+NUMBER_NAME = re.compile(
     r"(id|key|num|number|seq|sequence|version|offset|index|block|height|lsn|batch|(^|_)no?)$"
 )
 
@@ -62,6 +62,9 @@ class Limit(NamedTuple):
         for by in reversed(self.dating.shifts):
             edge = dates.shifted(edge, by.backwards)
         return dates.instant(edge, zone)
+
+    def as_bounds(self, drivers: Drivers, dated: list[Dating]) -> tuple["Bound", ...]:
+        return tuple(Bound(side, drivers, (self,), tuple(dated)) for side in _SIDES[self.op])
 
     @property
     def zone(self) -> str:
@@ -124,7 +127,7 @@ class Bound:
     def is_number(self) -> bool:
         """Tokens tell no types, so this goes by the name of the watermark's column."""
         mark = self.drivers.watermark
-        return bool(mark and _NUMBER_NAME.search(mark.column)) and not self.is_dated
+        return bool(mark and NUMBER_NAME.search(mark.column)) and not self.is_dated
 
     def condition(self, moment: datetime) -> str:
         """As SQL on the table's own columns, or "" if it cannot be written so."""
@@ -236,7 +239,7 @@ class Cutter:
             day = Term("literal", (), source.table)
             day.place = place
             suffix = Dating(Term("column", (), "_table_suffix", sources=frozenset({source})))
-            return self._bounds(Limit(self._values, "=", suffix, day), [suffix])
+            return self.bounds_of(Limit(self._values, "=", suffix, day), [suffix])
         return self._inherited(source)
 
     def _any_of(self, term: Term) -> Cuts:
@@ -305,18 +308,18 @@ class Cutter:
         bounds: list[Bound] = []
         for op, row, value in compared:
             dated = datings(row)
-            found = self._bounds(Limit(self._values, op, dated[0], value, written), dated)
+            found = self.bounds_of(Limit(self._values, op, dated[0], value, written), dated)
             if not found.bounds:
                 return found
             bounds += found.bounds
         return Cuts(tuple(bounds))
 
-    def _bounds(self, limit: Limit, dated: list[Dating]) -> Cuts:
+    def bounds_of(self, limit: Limit, dated: list[Dating]) -> Cuts:
         drivers = self._values.drivers(limit.value)
         if drivers.watermark:
             mark = self._values.measured(limit.value, drivers.watermark)
             drivers = drivers._replace(watermark=mark)
-        bounds = tuple(Bound(side, drivers, (limit,), tuple(dated)) for side in _SIDES[limit.op])
+        bounds = limit.as_bounds(drivers, dated)
         try:
             value = self._values.at(limit.value, ANY_MOMENT, compiles=False)
         except dates.UNKNOWN:
