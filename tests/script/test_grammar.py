@@ -381,6 +381,28 @@ def test_the_guard_of_shards_parses_and_resolves(bench, language):
     resolver.follow(replace(script, text=script.text.replace("`d.events_*`", "x")))
 
 
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ("d.x AS a WHERE a.seen >= TIMESTAMP(CURRENT_DATE() - 9)", "(S.seen) >= '20"),
+        ("d.x AS a WHERE DATETIME(a.seen) < CURRENT_DATE() - 9", ") < '20"),
+        (
+            "d.x AS a JOIN (SELECT DISTINCT id FROM d.x WHERE day > CURRENT_DATE() - 9) AS b "
+            "ON a.id = b.id WHERE TRUE",
+            "HAVING LOGICAL_AND",
+        ),
+    ],
+)
+def test_the_guard_of_a_moving_rule_parses_and_resolves(bench, language, rows, said):
+    bench.sql(f"CREATE TABLE d.x AS {OLD}\n; CREATE TABLE d.t PARTITION BY day AS FROM d.x")
+    query = f"SELECT a.* FROM {rows} AND a.day >= CURRENT_DATE() - 3"
+    script = bench.define(f'type: "incremental", {OVERWRITE("day")}', query).script()
+    assert said in script.text
+    api.Parser(language).parse_script(script.text)
+    source = bench.warehouse.describe_query(OLD)
+    Resolver(language, {"target": bench.table.columns, "x": source}).follow(script)
+
+
 def test_a_gate_that_is_asked_again_parses_and_resolves(bench, language):
     gate = f'config {{ type: "assertion" }} {RECURSIVE} WHERE day < CURRENT_DATE() -- so'
     bench.project.write({"definitions/gate.sqlx": gate})

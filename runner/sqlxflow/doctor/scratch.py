@@ -78,6 +78,7 @@ class Scratch:
         text = text.replace("<table>", self.table(form.name).sql)
         text = text.replace("<plain>", self.table(form.name.partition("-")[2]).sql)
         text = text.replace("<base>", self.table(f"{form.name}_base").sql)
+        text = text.replace("<dataset>", f"{self.dataset.database}.{self.dataset.schema}")
         text = text.replace("<view>", self.table(f"{form.name}_view").sql)
         return text.replace("<me>", self._member) if "<me>" in text else text
 

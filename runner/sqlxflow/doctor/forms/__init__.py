@@ -10,6 +10,8 @@ FORMS = [
     *overwrites.overwrites(),
     *overwrites.totals(),
     *overwrites.doubts(),
+    overwrites.moved_rule(),
+    overwrites.shards(),
     *loads.histories(),
     *loads.pruning(),
     *loads.schema_changes(),

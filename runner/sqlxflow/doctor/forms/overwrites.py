@@ -174,3 +174,35 @@ def doubts() -> list[Form]:
             f"SELECT a.* FROM {both} AS a JOIN <base> AS b ON a.id = b.id WHERE {placed}",
         ),
     ]
+
+
+def moved_rule() -> Form:
+    """The day of id 0 is a setting. Id 40 has a later one, until the setting has moved."""
+    since = "(SELECT day FROM <base> WHERE id = 0)"
+    listed = f"SELECT DISTINCT id FROM <base> WHERE day > {since}"
+    body = f"SELECT a.* FROM <base> AS a JOIN ({listed}) AS b ON a.id = b.id"
+    months, rows = overwrite(MONTHS), select([(0, 0), (40, 0), (43, 0)])
+    move = "UPDATE <base> SET day = '2026-{}' WHERE id = 0".format
+    changed = "UPDATE <base> SET n = 5 WHERE id = 43"
+    kept: Rows = [(40, 0), (43, 5)]
+    steps = [
+        Step(months, body, [(40, 0), (43, 0)], before=(f"CREATE TABLE <base> AS {rows}",)),
+        Step(months, body, kept, before=(move("01-20"), changed)),
+        Step(months, body, kept, before=(move("02-11"),), error="has moved"),
+    ]
+    return Form("overwrite-moved-rule", "INSERT_OVERWRITE under a rule whose bound moves", steps)
+
+
+def shards() -> Form:
+    shard = "CREATE OR REPLACE TABLE `<dataset>.events_202602{}` AS SELECT '20260210' AS event_date"
+    query = (
+        "SELECT 0 AS id, COUNT(*) AS n, PARSE_DATE('%Y%m%d', event_date) AS day "
+        "FROM `<dataset>.events_*` ${when(incremental(), \"WHERE _TABLE_SUFFIX >= '20260210'\")} "
+        "GROUP BY 3"
+    )
+    days = overwrite("day")
+    steps = [
+        Step(days, query, [(0, 2)], before=(shard.format("09"), shard.format(10))),
+        Step(days, query, [(0, 2)], error="only part"),
+    ]
+    return Form("overwrite-shards", "INSERT_OVERWRITE from Google Analytics' shards", steps)

@@ -44,7 +44,7 @@ class Costly(Exception):
 
 @dataclass(frozen=True)
 class Step:
-    """In its texts, <table>, <base>, <view>, <me> and <tag> are filled in by `Scratch`."""
+    """In its texts, `Scratch` fills in <table>, <base>, <view>, <dataset>, <me> and <tag>."""
 
     config: Config
     # The file's SQL, or the rows that its query returns.
