@@ -384,7 +384,7 @@ def test_the_guard_of_shards_parses_and_resolves(bench, language):
 @pytest.mark.parametrize(
     ("rows", "said"),
     [
-        ("d.x AS a WHERE a.seen >= TIMESTAMP(CURRENT_DATE() - 9)", "(S.seen) >= '20"),
+        ("d.x AS a WHERE a.seen >= TIMESTAMP(CURRENT_DATE() - 9)", "(S.seen >= '20"),
         ("d.x AS a WHERE DATETIME(a.seen) < CURRENT_DATE() - 9", ") < '20"),
         (
             "d.x AS a JOIN (SELECT DISTINCT id FROM d.x WHERE day > CURRENT_DATE() - 9) AS b "

@@ -35,6 +35,18 @@ RULES = {
     "spelt": ("WHERE FORMAT_DATE('%Y%m%d', signed) >= FORMAT_DATE('%Y%m%d', TODAY - 4)", -4),
     "epoch": ("WHERE micros >= UNIX_MICROS(TIMESTAMP(TODAY - 4))", -4),
     "either": ("WHERE (x.id > 2 OR signed >= TODAY - 4)", -4),
+    "month number": ("WHERE EXTRACT(MONTH FROM signed) >= EXTRACT(MONTH FROM TODAY)", -4),
+    "choice": ("WHERE IF(x.id > 9, TRUE, signed >= TODAY - 4)", -4),
+    "not in": ("WHERE id NOT IN (SELECT id FROM d.orders WHERE placed < TODAY - 4)", -4),
+    "subquery": ("WHERE (SELECT MAX(placed) FROM d.orders o WHERE o.id = x.id) >= TODAY - 4", -4),
+    "anti-join": (
+        "LEFT JOIN d.orders AS o ON o.id = x.id AND placed < TODAY - 4 WHERE o.id IS NULL",
+        -4,
+    ),
+    "outer join": (
+        "LEFT JOIN d.orders o ON o.id = x.id AND placed > TODAY - 4 WHERE o.id >= 0",
+        -3,
+    ),
     "join": (f"{ORDERS} placed >= TODAY - 4", -4),
     "list": ("JOIN (SELECT DISTINCT id FROM d.orders WHERE placed >= TODAY - 4) USING (id)", -4),
     "totals": (
@@ -210,6 +222,61 @@ def test_rows_that_find_another_match_are_not_lost(bench, rule, today, window):
     for day in (0, 1, 0):
         assert not days.add(0).load(day)
     assert days.stored() == set(range(4))
+
+
+RECENT = "SELECT id, placed FROM d.orders WHERE placed >= TODAY - 4"
+# What reads the table d.recent, and that table's query.
+UPSTREAM = {
+    "join": ("JOIN d.recent USING (id)", RECENT),
+    "outer join": ("LEFT JOIN d.recent AS r USING (id) WHERE r.placed IS NOT NULL", RECENT),
+    "in": ("WHERE id IN (SELECT id FROM d.recent)", RECENT),
+    "list": ("JOIN (SELECT DISTINCT id FROM d.recent) USING (id)", RECENT),
+    "exists": ("WHERE EXISTS(SELECT 1 FROM d.recent AS r WHERE r.id = x.id)", RECENT),
+    "totals": (
+        "JOIN d.recent USING (id)",
+        "SELECT id, MAX(placed) AS last FROM d.orders GROUP BY 1 HAVING last >= TODAY - 4",
+    ),
+    "two deep": ("JOIN d.wide USING (id)", RECENT),
+}
+
+
+@pytest.mark.parametrize("loses", [True, False])
+@pytest.mark.parametrize("upstream", UPSTREAM)
+def test_a_rule_in_a_joined_table_drops_no_stored_row(bench, upstream, loses):
+    today, (rows, query) = "var" if len(upstream) % 2 else "clock", UPSTREAM[upstream]
+    wide = "SELECT o.id FROM d.orders AS o JOIN d.recent AS r ON r.id = o.id"
+    sql = query.replace("TODAY", TODAYS[today][0])
+    bench.project.write({"definitions/recent.sqlx": f"config {{ type: 'table' }} {sql}"})
+    bench.project.write({"definitions/wide.sqlx": f"config {{ type: 'view' }} {wide}"})
+    days, causes = Days(bench, rows, today).add(-4 if loses else 0), []
+    for day in (0, 1):
+        days.add(5, 5)
+        built = query.replace("TODAY", f"DATE '{FIRST + timedelta(day)}'")
+        bench.sql(f"CREATE OR REPLACE TABLE d.recent AS {built}")
+        bench.sql(f"CREATE OR REPLACE VIEW d.wide AS {wide}")
+        causes.append(days.load(day))
+    assert list(map(bool, causes)) == [False, loses]
+
+
+def test_a_view_reads_the_real_clock_when_an_earlier_day_is_loaded_again(bench):
+    days = Days(bench, "JOIN d.recent USING (id)", window="one day").add(-1, 9999)
+    bench.sql(f"CREATE VIEW d.recent AS {RECENT.replace('TODAY', 'CURRENT_DATE()')}")
+    bench.sql(f"CREATE TABLE d.t PARTITION BY day AS SELECT DATE '{FIRST}' AS day, 3 AS n")
+    assert days.add(9999).load(0)
+
+
+@pytest.mark.parametrize("day", ["x.day", "day"])
+@pytest.mark.parametrize("columns", ["shop, COUNT(*) AS k", "*"])
+def test_a_joined_table_of_recent_keys_lets_totals_grow(bench, day, columns):
+    bench.sql(f"{VISITS}; INSERT d.visits (shop, seen) VALUES (0, CURRENT_DATE())")
+    view = f"SELECT {columns} FROM d.visits WHERE seen >= CURRENT_DATE() - 4"
+    bench.sql(f"CREATE VIEW d.active AS {view}" + " GROUP BY 1" * (columns != "*"))
+    bench.sql("CREATE TABLE d.x AS SELECT 0 AS id, CURRENT_DATE() AS day")
+    rows = f"d.x JOIN d.active AS a ON a.shop = x.id WHERE {day} >= CURRENT_DATE() - 2"
+    bench.define(OVERWRITE, f"SELECT {day}, COUNT(*) AS n FROM {rows} GROUP BY 1").run()
+    bench.sql("INSERT d.x FROM d.x")
+    bench.run()
+    assert bench.rows("n") == [(2,)]
 
 
 def test_rows_whose_time_is_up_are_meant_to_go(bench):

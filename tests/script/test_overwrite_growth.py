@@ -22,6 +22,11 @@ SOURCES = {
         "d.x JOIN d.shops AS a ON shop = a.code LEFT JOIN d.shops AS b ON b.size = x.id {}",
         f"WHERE arrived >= {SINCE}",
     ),
+    "column of an outer join, with no table's name": (
+        "x.day",
+        "d.x LEFT JOIN d.orders AS o ON o.id = x.id {}",
+        f"WHERE x.day >= {SINCE} AND placed >= {SINCE}",
+    ),
     "either of two ranges": (
         "day",
         "d.x {}",

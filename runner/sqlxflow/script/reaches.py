@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from sqlxflow.facts.outline.flow import UNREADABLE
 from sqlxflow.facts.outline.opened import opened_flow
-from sqlxflow.facts.overwrites.conditions import conditions_of
 from sqlxflow.facts.overwrites.doubts import Doubt, Doubter
-from sqlxflow.facts.overwrites.drifts import Drift, drifts_of
-from sqlxflow.facts.overwrites.left_out import Once
+from sqlxflow.facts.overwrites.drifts import Drift
+from sqlxflow.facts.overwrites.moving_rules import drifts_of
 from sqlxflow.facts.overwrites.positions import Position
-from sqlxflow.facts.overwrites.rules import Rules
+from sqlxflow.facts.overwrites.tracing import conditions_of
 from sqlxflow.facts.project import facts_of
 from sqlxflow.metadata import Table
 from sqlxflow.ports import Lookup, PermanentError, Warehouse
@@ -115,7 +114,7 @@ class Reaches:
                 *(column for column, _ in opened_flow(facts, name).output.columns),
             }
             conditions = conditions_of(facts, name, sorted(columns), by.column)
-            return list(drifts_of(conditions, Rules(conditions, self._moment), self._now))
+            return drifts_of(conditions, self._moment)
         return []
 
 
@@ -124,6 +123,4 @@ def _label(drift: Drift) -> str:
 
 
 def _asked(drift: Drift, doubter: Doubter, reach: Position | None, is_guess: bool = False) -> Doubt:
-    op = drift.limit.op if drift.limit.op != "=" else ">=" if drift.is_start else "<="
-    once = Once(drift.row, reach.passed_by(op) if reach else "", tuple(drift.keys))
-    return doubter.of_drift(drift.condition, drift.test, once, is_guess)
+    return doubter.of_drift(drift.condition, *drift.asked(reach), is_guess)

@@ -3,7 +3,7 @@
 The stored rows are held against the staged ones first. The source is read only for what is left.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from sqlxflow.compiler.manifest import Sql
@@ -97,29 +97,36 @@ class Suspects:
         yield "  WHERE " + "\n    OR ".join(tests) + "\n)"
 
     def _left_out(self, source: LeftOut) -> str:
+        return f"{self._stored} IN (\n{indent(self._query(source, self._partition), 2)}\n  )"
+
+    def _query(self, source: LeftOut, shown: Callable[[str], str]) -> str:
+        """It gives each row's partition or key, as `shown` writes that."""
         aliases = [self._load.source + str(n or "") for n in range(len(source.tables))]
 
         def column(numbered: str) -> str:
             number, _, name = numbered.partition(".")
             return quoted(aliases[int(number)], name) if number else quoted(name)
 
+        def sql(pieces: Iterable[Piece]) -> str:
+            return self._sql([*pieces], column)
+
         tables = (
             f"{table} AS {alias}" for table, alias in zip(source.tables, aliases, strict=True)
         )
-        fails = [f"({self._sql(source.condition, column)}) IS NOT TRUE"] * bool(source.condition)
-        earlier = [self._sql([*source.earlier], column)] * bool(source.earlier)
+        fails = [f"({sql(source.condition)}) IS NOT TRUE"] * bool(source.condition)
         tests = [
             *([] if source.keys else fails),
-            *earlier,
-            *(f"({self._sql(each, column)})" for each in source.passed),
+            *(f"({sql(each)})" for each in (source.earlier, *source.passed) if each),
             *[f"_TABLE_SUFFIX >= {_FIRST_SHARD}"] * self._by_shards,
         ]
-        partition = self._partition(self._sql(source.partition, column))
-        query = f"SELECT {partition}\nFROM {', '.join(tables)}\n{where(tests)}"
+        if source.joined:
+            key, inner = source.joined
+            tests.append(f"{sql(key)} IN (\n{indent(self._query(inner, str), 2)}\n  )")
+        query = f"SELECT {shown(sql(source.partition))}\nFROM {', '.join(tables)}\n{where(tests)}"
         if source.keys:
-            keys = ", ".join(self._sql(each, column) for each in source.keys)
-            query += f"\nGROUP BY 1, {keys}\nHAVING LOGICAL_AND({fails[0]})"
-        return f"{self._stored} IN (\n{indent(query, 2)}\n  )"
+            keys = ", ".join(sql(each) for each in source.keys if each != source.partition)
+            query += f"\nGROUP BY 1{keys and f', {keys}'}\nHAVING LOGICAL_AND({fails[0]})"
+        return query
 
     def _partition(self, value: str) -> str:
         """As text, in which the NULL partition equals itself."""

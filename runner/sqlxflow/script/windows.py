@@ -69,7 +69,7 @@ class Windows:
             elif isinstance(cut, Doubt):
                 self._losses.append(self._doubted(cut, []))
             elif isinstance(cut, Drift):
-                doubter = Doubter(self._types, partitioning.column, self._now)
+                doubter = Doubter(self._types, self._now)
                 doubt = Reaches(draft, load.table, warehouse).doubt(cut, doubter)
                 self._losses += [self._doubted(doubt, [])] if doubt else []
             elif isinstance(cut, Keys):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from sqlxflow.facts.outline.terms import Grouping, Locus, Relation, Term
+from sqlxflow.facts.outline.terms import COMPARISONS, Grouping, Locus, Relation, Term
 
 
 class Test(NamedTuple):
@@ -46,6 +46,22 @@ def tests_of(rows: Relation) -> Iterator[Test]:
         for arg in term.args:
             arms = (*test.arms, (term, arg)) if term.op == "union" else test.arms
             queue.append(test._replace(term=arg, arms=arms, beside=beside, picks=picks))
+
+
+def effective_tests(rows: Relation) -> list[Test]:
+    """An outer join is an inner one if WHERE lets no NULL of its other side through."""
+    tests = list(tests_of(rows))
+    own = [each.term for each in tests if not (each.beside or each.arms)]
+    inner = {source for term in own if term.op == "rows" for source in term.sources}
+    compared = (t.args[0] if t.op == "NOT" else t for t in own if t.op not in ("IS", "OR"))
+    columns = (arg for t in compared if t.op in (*COMPARISONS, "IS") for arg in t.args)
+    needed = {s for c in columns if c.op == "column" and len(c.sources) == 1 for s in c.sources}
+
+    def is_needed(term: Term) -> bool:
+        sources = term.sources if term.op == "rows" else term.row_sources
+        return sources <= needed | inner and bool(sources & needed - inner)
+
+    return [each._replace(beside=False) if is_needed(each.term) else each for each in tests]
 
 
 def links_of(tests: Iterable[Test]) -> list[tuple[Term, Term]]:

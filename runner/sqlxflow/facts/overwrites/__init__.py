@@ -1,9 +1,11 @@
 """Whether an overwrite's query gives whole partitions.
 
-conditions    each condition on the rows, also in views and tables upstream, and whether it moves
+conditions    one condition on the rows, and whether it moves
+tracing       all of them, also in views and tables upstream
 cuts          those that may let only part of a partition through
 rules         which of the others are windows too
 drifts        the bounds of a rule that move all the same
+moving_rules  finds those
 positions     where such a bound stands
 grain         whether a condition takes whole partitions
 arms          a UNION whose arms have different windows

@@ -1,15 +1,15 @@
 """The conditions that an overwrite's rows have passed, in its own query and upstream."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from sqlxflow.facts.outline.filters import Test, arms_of, links_of, tests_of, through_links
-from sqlxflow.facts.outline.opened import Opened, opened_flow
+from sqlxflow.facts.outline.filters import Test, arms_of, through_links
+from sqlxflow.facts.outline.opened import Opened
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Source, Term
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.texts import texts_of
@@ -17,7 +17,7 @@ from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter
 from sqlxflow.facts.time.periods import periods
 from sqlxflow.facts.time.rendering import Writer, as_text
-from sqlxflow.facts.time.values import Values, rebuilder
+from sqlxflow.facts.time.values import Values
 from sqlxflow.facts.tokens import text_of, tokenize
 
 # What a value follows, from the least to the most certain to move. A `fixed` date is written out,
@@ -28,6 +28,8 @@ _DATE = re.compile(r"\d{4}-\d\d?-\d\d?.*|(19|20)\d{6}")
 
 # Columns of the table, each with its value in some query. A UNION or a join gives one several.
 Stored = list[tuple[str, Term]]
+# Among those, the value by which an upstream query is joined.
+KEY = "(key)"
 
 
 class Query(NamedTuple):
@@ -39,6 +41,21 @@ class Query(NamedTuple):
     upstream: bool = False
     # Its rows are only the other side of an outer join.
     beside: bool = False
+    # Its rows date none of the overwrite's, and reach them through this.
+    join: "Join | None" = None
+    # It is only a list of keys, which a join or an IN picks rows by.
+    is_list: bool = False
+    # It has all its source's columns, and only those could tell if the partition is made from one.
+    is_unsure: bool = False
+
+    def values_of(self, column: str) -> list[Term]:
+        return [value for name, value in self.stored if name == column]
+
+
+class Join(NamedTuple):
+    # What brings the table into the query that reads it, and the value that its KEY must equal.
+    outer: "Condition"
+    key: Term
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,14 @@ class Condition:
     table: str
     # The values that its query's joins make equal.
     links: tuple[tuple[Term, Term], ...] = ()
+    partition_column: str = ""
+
+    @property
+    def anchors(self) -> list[Term]:
+        """What ties its rows to a partition: the partition's own value, or the key of a join."""
+        # The other side of an outer join has no partition of its own, unless it is joined on it.
+        name = KEY if self.query.join else self.partition_column
+        return self.partitions or self.query.values_of(name)
 
     @property
     def term(self) -> Term:
@@ -223,21 +248,6 @@ class Condition:
         return "fixed" if is_written and holds and not is_given else "date"
 
 
-def conditions_of(facts: Facts, name: str, columns: list[str], partition: str) -> list[Condition]:
-    """Follow the rows back, through the views and the tables that each run builds anew."""
-    flow, found = opened_flow(facts, name), []
-    stored = [(column, value) for column in columns if (value := flow.output.get(column))]
-    seen = {flow.own_table}
-    for query in (queue := [Query(Values(facts, flow), flow.output, stored)]):
-        for condition in _in_query(query, partition, flow.own_table):
-            found.append(condition)
-            for source in condition.term.sources if condition.term.op == "rows" else ():
-                if source.table not in seen and not condition.test.picks:
-                    seen.add(source.table)
-                    queue += _behind(condition, source)
-    return found
-
-
 def one_side(condition: Condition, bound: Bound) -> Term:
     """The comparison that makes a bound. Of `day = x` that is `day >= x` or `day <= x`."""
     written = bound.limits[0].written or condition.term
@@ -245,68 +255,6 @@ def one_side(condition: Condition, bound: Bound) -> Term:
         return written
     [row] = (arg for arg in written.args if arg is not bound.limits[0].value)
     return Term(">=" if bound.side == "start" else "<=", [row, bound.limits[0].value])
-
-
-def _in_query(query: Query, partition: str, table: str) -> Iterator[Condition]:
-    tests = list(tests_of(query.rows))
-    links = links_of(tests)
-    stored = [(name, arm) for name, value in query.stored for arm in arms_of(value)]
-    dating = (value for name, value in stored if name == partition)
-    linked = [(partition, each) for value in dating for each in through_links(value, links)]
-    parameters = _parameter_tables(query, links, partition)
-    query = query._replace(values=Values(query.values.facts, query.values.flow, 0, parameters))
-    for test in tests:
-        # The other side of an outer join has to do with a partition only if it is joined on it.
-        known = [each for each in stored if not (test.beside and each[0] == partition)] + linked
-        partitions = [value for name, value in known if name == partition]
-        found = Condition(query, test, known, partitions, table, tuple(links))
-        if found.columns and not (found.partition or test.beside):
-            # `JOIN calendar ON DATE(seen) = day` puts the calendar's ends on `DATE(seen)`.
-            moved = (test._replace(term=each) for each in through_links(test.term, links))
-            others = (replace(found, test=each) for each in moved)
-            found = next((each for each in others if each.partition), found)
-        yield found
-
-
-def _parameter_tables(
-    query: Query, links: list[tuple[Term, Term]], partition: str
-) -> frozenset[Source]:
-    """Those that are joined to every row and give no column, as in `FROM events, last_run`."""
-    named_at = query.values.flow.named_at
-    columns = (column for _, value in query.stored for column in value.row)
-    used = {source for one, _ in links for source in one.row_sources}
-    used.update(*(column.sources for column in columns if len(column.sources) == 1))
-    used.update(source for source, _ in query.rows.rest)
-    # A column with no table's name before it is taken for the first table's.
-    dating = (s for name, value in query.stored if name == partition for s in value.row_sources)
-    first = min(named_at.keys() & dating, key=named_at.__getitem__, default=None)
-    return query.rows.sources.intersection(named_at if first else ()) - used - {first}
-
-
-def _behind(condition: Condition, source: Source) -> Iterator[Query]:
-    facts = condition.query.values.facts
-    if not (name := rebuilder(facts, source.table) or _caller(facts, source.table)):
-        return
-    flow = opened_flow(facts, name)
-    for rows in [write.rows for write in flow.writes if write.table == source.table][-1:]:
-
-        def there(part: Term, rows: Relation = rows) -> Term | None:
-            return rows.get(part.text) if part.op == "column" and source in part.sources else None
-
-        taken = (
-            (column, value) for column, value in condition.stored if source in value.row_sources
-        )
-        stored = [(column, value.replaced(there)) for column, value in taken]
-        yield Query(Values(facts, flow), rows, stored, True, condition.beside)
-
-
-def _caller(facts: Facts, table: str) -> str:
-    """The operation whose output a procedure makes anew."""
-    for name in facts.builders_of(table.split(".")):
-        if facts.manifest.actions[name].kind == "operations" and facts.writes_unnamed(name):
-            verbs = {each.verb for each in opened_flow(facts, name).writes if each.table == table}
-            return name if verbs == {"CREATE"} else ""
-    return ""
 
 
 def _is_built(facts: Facts, table: str) -> bool:

@@ -6,19 +6,21 @@ day. `WHERE DATE(seen_at) >= ...` is not, and neither is `WHERE NOT is_bot`, whi
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.flow import UNREADABLE
 from sqlxflow.facts.outline.opened import opened_flow
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term, conjuncts
 from sqlxflow.facts.overwrites.arms import uneven_arms
-from sqlxflow.facts.overwrites.conditions import Condition, conditions_of, one_side
+from sqlxflow.facts.overwrites.conditions import Condition, one_side
 from sqlxflow.facts.overwrites.doubts import Doubt, Doubter, without_ends
-from sqlxflow.facts.overwrites.drifts import Drift, drifts_of
+from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.grain import Grain
+from sqlxflow.facts.overwrites.moving_rules import drifts_of
 from sqlxflow.facts.overwrites.rules import Rules, looks_back
 from sqlxflow.facts.overwrites.stored_rows import Keys, added_to, brought_back, is_lookup
+from sqlxflow.facts.overwrites.tracing import conditions_of
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.time.bounds import Bound
 from sqlxflow.facts.time.dates import is_multiple
@@ -78,20 +80,28 @@ def cuts_of(
     with suppress(*UNREADABLE):
         if opened_flow(facts, name).understood:
             conditions = conditions_of(facts, name, list(types), by.column)
-            finder = _Finder(types, by, moment, conditions)
-            return _cuts(conditions, finder, moment)
+            drifts = drifts_of(conditions, moment)
+            conditions = [each for each in conditions if not each.query.is_list]
+            return _cuts(conditions, _Finder(types, by, moment, conditions), drifts, moment)
     return Cuts([Doubt("in SQL that could not be followed", [], columns=tuple(types))], [])
 
 
-def _cuts(conditions: list[Condition], finder: "_Finder", moment: datetime | None) -> Cuts:
+def _cuts(
+    conditions: list[Condition], finder: "_Finder", drifts: list[Drift], moment: datetime | None
+) -> Cuts:
     reading, kept = [each for each in conditions if each.term.op == "rows"], []
     returning = next((each for each in reading if each.returns_stored_rows), None)
     if returning and not (kept := brought_back(returning, moment)):
         return Cuts([], [])
     if new_rows := next(filter(_takes_only_new_rows, conditions), None):
         return Cuts([Window(new_rows.text, [])], kept)
-    found = [cut for each in conditions for cut in finder.with_drifts(each)]
-    found += finder.uneven_arms()
+    found: list[Cut] = []
+    for condition in conditions:
+        found += (own := list(finder.cuts(condition)))
+        # A bound that is guarded as a window needs no second guard.
+        if any(isinstance(each, Window) or not condition.partition for each in own):
+            drifts = [each for each in drifts if each.condition is not condition]
+    found += (*finder.uneven_arms(), *drifts)
     if kept:
         return Cuts(
             [c._replace(separates=False) if isinstance(c, Window) else c for c in found], kept
@@ -124,22 +134,14 @@ class _Finder:
         conditions: list[Condition],
     ) -> None:
         self._types, self._by, self._moment, self._conditions = types, by, moment, conditions
-        self._grain, self._doubter = Grain(types, by), Doubter(types, by.column, moment)
+        self._grain, self._doubter = Grain(types, by), Doubter(types, moment)
         self._rules = Rules(conditions, moment)
         self._dated = self._rules.is_dated
-        self._drifts = list(drifts_of(conditions, self._rules, moment or datetime.now(UTC)))
 
     def uneven_arms(self) -> Iterator[Doubt]:
         return uneven_arms(self._conditions, self._grain, self._doubter, self._moment)
 
-    def with_drifts(self, condition: Condition) -> list[Cut]:
-        """A bound that is guarded as a window needs no second guard."""
-        found = list(self._cuts(condition))
-        if any(isinstance(each, Window) or not condition.partition for each in found):
-            return found
-        return [*found, *(each for each in self._drifts if each.condition is condition)]
-
-    def _cuts(self, condition: Condition) -> Iterator[Cut]:
+    def cuts(self, condition: Condition) -> Iterator[Cut]:
         term, origin = condition.term, condition.origin
         if term.op == "rows":
             # The day in a shard's name, or a temporary table that dynamic SQL has filled.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, DIFFERENCES, Term
 from sqlxflow.facts.overwrites.conditions import Condition
-from sqlxflow.facts.overwrites.left_out import ANY_ROW, LeftOut, Once, by_query, left_out
+from sqlxflow.facts.overwrites.left_out import LeftOut, Once, left_out
 
 TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")
@@ -41,10 +41,10 @@ class Doubt(NamedTuple):
 
 
 class Doubter:
-    """`types` has the table's columns, of which `partition` is one."""
+    """`types` has the table's columns."""
 
-    def __init__(self, types: Mapping[str, str], partition: str, moment: datetime | None) -> None:
-        self._types, self._partition, self._moment = types, partition, moment
+    def __init__(self, types: Mapping[str, str], moment: datetime | None) -> None:
+        self._types, self._moment = types, moment
 
     def both_sides(
         self, condition: Condition, test: Term | None = None, is_likely: bool = False
@@ -76,17 +76,22 @@ class Doubter:
 
     def of_drift(self, condition: Condition, test: Term, once: Once, is_guess: bool) -> Doubt:
         """Where its earlier place `is_guess`, only a partition that shrinks is asked about."""
-        found = self.if_changed(condition)
-        if is_guess:
-            found = self.if_smaller(condition, test)._replace(columns=())
-        return found._replace(left_out=self._left_out(condition, test, once), has_moved=True)
+        source = (
+            None if condition.query.is_unsure else left_out(condition, test, self._moment, once)
+        )
+        found = self.if_changed(own := _own(condition))
+        # Many a table is joined that has a rule and costs no row.
+        if is_guess or (not source and (own is not condition or condition.query.is_unsure)):
+            found = self.if_smaller(own, test)._replace(columns=())
+        return found._replace(text=condition.text, left_out=source, has_moved=True)
 
-    def _left_out(self, condition: Condition, test: Term, once: Once = ANY_ROW) -> LeftOut | None:
-        # The other side of an outer join has no partition of its own, unless it is joined on it.
-        own = [value for name, value in condition.query.stored if name == self._partition]
-        partitions = condition.partitions or own
-        found = (left_out(condition, test, each, self._moment, once) for each in partitions)
-        return next(filter(None, found), None) or by_query(condition, self._partition, self._moment)
+    def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
+        return None if condition.query.join else left_out(condition, test, self._moment)
+
+
+def _own(condition: Condition) -> Condition:
+    """The condition that brings it into the rows which make the table's totals."""
+    return _own(condition.query.join.outer) if condition.query.join else condition
 
 
 def without_ends(test: Term) -> Term | None:

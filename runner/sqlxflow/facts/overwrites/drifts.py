@@ -6,23 +6,22 @@ day it also drops some whose rows the last load stored.
 
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from sqlxflow.facts.outline.terms import Term
-from sqlxflow.facts.overwrites.conditions import Condition, one_side
+from sqlxflow.facts.overwrites.conditions import KEY, Condition, one_side
+from sqlxflow.facts.overwrites.left_out import Once
 from sqlxflow.facts.overwrites.positions import Position
-from sqlxflow.facts.overwrites.rules import Rules, picks_what_holds
 from sqlxflow.facts.time import dates
-from sqlxflow.facts.time.bounds import NUMBER_NAME, Bound, Cuts, Cutter, Limit, Side
-from sqlxflow.facts.time.dating import Dating
+from sqlxflow.facts.time.bounds import NUMBER_NAME, Bound, Limit, Side
 from sqlxflow.facts.time.rendering import Writer, as_text
-from sqlxflow.facts.time.values import Drivers
 
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
-_SETTING = "setting"
+# Among what a bound follows: it was found only because a var or a table gives its value.
+SETTING = "setting"
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,10 @@ class Drift:
     window: tuple[Bound, ...]
     # A first build has them too.
     is_always_cut: bool
+    # Where the condition is no plain comparison, the dates in it. The bound is then the first's.
+    inputs: tuple[Term, ...] = ()
+    # The rows that pass the condition are the ones that are left out, as in an anti-join.
+    excludes: bool = False
 
     @property
     def limit(self) -> Limit:
@@ -50,7 +53,7 @@ class Drift:
     def is_setting(self) -> bool:
         """It comes from a var or a table of its own, and may well stay where it is."""
         shared = any(self.bound.drivers.vars & each.drivers.vars for each in self.window)
-        return not (self.by_clock or shared)
+        return not (self.by_clock or shared or self.condition.origin == "watermark")
 
     @property
     def name(self) -> str:
@@ -84,15 +87,18 @@ class Drift:
         """`id > 500` may say how far loads have come. `amount > 500` never does."""
         found, names = Position.of(value), (each.text for each in self.limit.dating.base.row)
         is_id = self.limit.op != "=" and any(map(NUMBER_NAME.search, names))
-        is_time = found.is_time or _SETTING not in self.bound.follows or len(str(value)) >= 8
+        is_time = found.is_time or SETTING not in self.bound.follows or len(str(value)) >= 8
         return found if is_time or is_id else None
 
     def is_tied(self, now: datetime) -> bool:
         """Tell whether it is the same in every load of a partition, as in loads of one day each."""
         drivers = self.bound.drivers
         alike = [b for b in self.window if b.drivers[:2] == drivers[:2] and drivers.moves]
-        start, end = (_edge(alike, side, now) for side in ("start", "end"))
+        start, end = (edge_of(alike, side, now) for side in ("start", "end"))
         is_daily = self.at(now) in (self.at(now - _HOUR), self.at(now + _HOUR))
+        if self.condition.query.upstream and self.at(now) != self.at(datetime.now(UTC)):
+            # A view reads the real clock, whatever moment the run is for.
+            return False
         # An end was later still in a first build that took all days.
         holds = is_daily and (self.is_start or self.is_always_cut)
         return bool(holds and start and end and end - start <= _DAY + _HOUR)
@@ -101,97 +107,48 @@ class Drift:
         """No stored row of the window was loaded before this. A watermark leaves it unsure."""
         # Rows may be stored ahead of their day, as bookings are.
         latest = min(now - _DAY, last_load)
-        if start := _edge(self.window, "start", now):
+        if start := edge_of(self.window, "start", now):
             return min(start, latest)
         marks = [b.drivers.watermark for b in self.window if b.drivers.watermark and not exactly]
         margins = [mark.margin for mark in marks if mark.margin is not None]
         return latest - max(margins) if margins else None
 
-    @property
-    def row(self) -> Term | None:
-        """What the bound is compared with, unless a subquery does that."""
-        condition, written = self.condition, self.limit.written
-        parts = written.walk() if written and not self.bound.picks_groups else ()
-        own = (each for each in parts if each is not written and condition.query.values.row(each))
-        return next((each for each in own if not condition.moves(each)), None)
+    def asked(self, reach: Position | None) -> tuple[Term, Once]:
+        """The part of the condition that a lost row fails, and what it passed at `reach`."""
+        condition, limit, keys = self.condition, self.limit, self._keys()
+        whole = condition.term
+        if self.inputs:
+            flow = limit.values.flow
+            places = (each.place for each in self.inputs if each.place)
+            given = {at: reach.in_place_of(flow.text_at(at)) for at in places if reach}
+            return whole, Once(keys=keys, given=given, excludes=self.excludes)
+        parts = limit.written.walk() if limit.written and not self.bound.picks_groups else ()
+        own = (each for each in parts if each is not limit.written and limit.values.row(each))
+        row = next((each for each in own if not condition.moves(each)), None)
+        op = limit.op if limit.op != "=" else ">=" if self.is_start else "<="
+        once = Once(row, reach.passed_by(op) if reach else "", keys)
+        is_alone = row and not keys and all(each.op != "OR" for each in whole.walk())
+        return one_side(condition, self.bound) if is_alone else whole, once
 
-    @property
-    def test(self) -> Term:
-        """The part of the condition that the rows in question fail."""
-        whole = self.condition.term
-        is_alone = not self.keys and all(each.op != "OR" for each in whole.walk())
-        return one_side(self.condition, self.bound) if is_alone and self.row else whole
-
-    @property
-    def keys(self) -> list[Term]:
+    def _keys(self) -> tuple[Term, ...]:
         """A row that is joined by these to one day's copy, or to a total, needs only one match."""
-        condition, test = self.condition, self.condition.test
-        is_folded = any(not condition.is_of_loaded_rows(each.sources) for each in test.groupings)
-        if condition.is_of_loaded_rows(condition.sources):
-            return []
-        if not (is_folded or test.picks or self.limit.op == "="):
-            return []
-        return [row for row, other in condition.links if other.row_sources <= condition.sources]
+        condition, join = self.condition, self.condition.query.join
+        if self.excludes or (not join and condition.is_of_loaded_rows(condition.sources)):
+            return ()
+        is_copy = self.limit.op == "=" and not self.inputs
+        if not (is_copy or any(map(_is_folded, filter(None, (condition, join and join.outer))))):
+            return ()
+        links = (row for row, other in condition.links if other.row_sources <= condition.sources)
+        return tuple(condition.query.values_of(KEY) if join else links)
 
 
-def drifts_of(conditions: list[Condition], rules: Rules, now: datetime) -> Iterator[Drift]:
-    dating = [each for each in conditions if each.dates_rows and each.partition]
-    window = tuple(b for each in dating if not each.beside for b in each.bounds if b.drivers.moves)
-    is_always_cut = not any(each.is_only_for_loads for each in dating)
-    for condition in conditions:
-        if condition.origin not in ("var", "table", "date") or condition.beside:
-            continue
-        # A partition that is named after the run has whatever the rule lets in then.
-        if not (condition.columns and any(each.row for each in condition.partitions)):
-            continue
-        for bound in _candidates(condition, rules):
-            if not (picks_what_holds(bound) or _is_ahead(bound, now)):
-                yield Drift(condition, bound, window, is_always_cut)
+def _is_folded(condition: Condition) -> bool:
+    """Tell whether several of its rows become one before they meet the overwrite's."""
+    is_apart = (not condition.is_of_loaded_rows(each.sources) for each in condition.test.groupings)
+    return any(is_apart) or bool(condition.test.picks) or condition.term.op == "IN"
 
 
-def _candidates(condition: Condition, rules: Rules) -> list[Bound]:
-    found = Cuts()
-    with suppress(*dates.UNKNOWN):
-        found = _Cutter(condition).all_of(_comparisons(condition.term))
-    moving = [each for each in found.bounds if len(each.limits) == 1 and each.drivers.moves]
-    if not condition.partition:
-        return [] if rules.is_window(condition) or condition.picks_whole_days else moving
-    # No stored total shows how far an end has been, and no var tells of one from a table.
-    ends = [each for each in moving if each.side == "end" and "unknown" in each.follows]
-    return ends if condition.test.groupings else []
-
-
-def _comparisons(term: Term) -> list[Term]:
-    if term.op not in ("AND", "OR"):
-        return [term]
-    return [each for arg in term.args for each in _comparisons(arg)]
-
-
-class _Cutter(Cutter):
-    """Also takes for a bound what may turn out to be one: a table's value, or a var's number."""
-
-    def __init__(self, condition: Condition) -> None:
-        super().__init__(condition.query.values, lambda _: Cuts(), lambda _: Cuts())
-        self._origin_of = condition.origin_of
-
-    def bounds_of(self, limit: Limit, dated: list[Dating]) -> Cuts:
-        found = super().bounds_of(limit, dated)
-        is_set = self._origin_of(limit.value) in ("var", "table")
-        # `day = (SELECT MAX(day) ...)` picks the newest copy of a table.
-        is_newest = limit.op == "=" and any(each.op == "MAX" for each in limit.value.leaves)
-        if any(each.drivers.moves for each in found.bounds) or is_newest or not is_set:
-            return found
-        drivers = limit.values.drivers(limit.value) | Drivers(frozenset({_SETTING}))
-        return Cuts(limit.as_bounds(drivers, dated))
-
-
-def _is_ahead(bound: Bound, now: datetime) -> bool:
-    """As `leaves_at > now` is, whose rows are meant to go when their time is up."""
-    start = _edge([bound], "start", now) if bound.follows == {"clock"} else None
-    return bool(start and start >= now.replace(microsecond=0) and bound.limits[0].op != "=")
-
-
-def _edge(bounds: Iterable[Bound], side: Side, now: datetime) -> datetime | None:
+def edge_of(bounds: Iterable[Bound], side: Side, now: datetime) -> datetime | None:
     """The earliest start or the latest end, if all of them are known."""
     with suppress(*dates.UNKNOWN):
         found = [b.limits[0].at(side, now, "UTC", False) for b in bounds if b.side == side]

@@ -1,16 +1,17 @@
 """The source's rows that one condition keeps from an overwrite, as a query of their own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from types import MappingProxyType
 from typing import NamedTuple
 
-from sqlxflow.facts.outline.filters import Test, arms_of, tests_of
+from sqlxflow.facts.outline.filters import Test, arms_of, effective_tests
 from sqlxflow.facts.outline.terms import EPOCHS, Locus, Source, Term
 from sqlxflow.facts.overwrites.conditions import Condition
 from sqlxflow.facts.overwrites.stored_rows import is_lookup
 from sqlxflow.facts.texts import branch_of
-from sqlxflow.facts.time.rendering import Piece
+from sqlxflow.facts.time.rendering import Piece, Writer
 
 # The shards of Google Analytics' exports, each with the column that has the shard's day.
 _ANALYTICS_DAYS = {
@@ -39,66 +40,101 @@ class LeftOut(NamedTuple):
     keys: tuple[list[Piece], ...] = ()
     # What they must have passed in an earlier load.
     earlier: tuple[Piece, ...] = ()
+    # They are the rows whose key is among those that an upstream query leaves out.
+    joined: "tuple[list[Piece], LeftOut] | None" = None
 
 
 class Once(NamedTuple):
-    """Narrows the rows to those that an earlier load let in: the ones with `row` `test`."""
+    """Narrows the rows to those that an earlier load let in."""
 
+    # As in `row >= '2026-03-01'`.
     row: Term | None = None
     test: str = ""
     keys: tuple[Term, ...] = ()
+    # Or they passed the condition with these texts in it, which for an anti-join is to fail it.
+    given: Mapping[Locus, str] = MappingProxyType({})
+    excludes: bool = False
 
 
 ANY_ROW = Once()
 
 
 def left_out(
-    condition: Condition, test: Term, partition: Term, moment: datetime | None, once: Once
+    condition: Condition, test: Term, moment: datetime | None, once: Once = ANY_ROW
 ) -> LeftOut | None:
     """None if the rows that fail `test`, a part of the condition, cannot be read by themselves."""
-    return _Reader(condition, test, partition, moment).read(once)
+    own = [_Reader(condition, test, each, moment) for each in condition.anchors]
+    ways = (
+        *(each.read(once) for each in own if not each.guesses),
+        _by_query(condition, moment, once),
+        *(each.read(once) for each in own if each.guesses),
+    )
+    found = next(filter(None, ways), None)
+    while found and (join := condition.query.join):
+        condition, inner = join.outer, found
+        readers = (_Reader(condition, join.key, each, moment) for each in condition.anchors)
+        outer = next(filter(None, (each.read(ANY_ROW) for each in readers)), None)
+        found = outer and outer._replace(condition=[], joined=(outer.condition, inner))
+    return found
 
 
-def by_query(condition: Condition, partition: str, moment: datetime | None) -> LeftOut | None:
-    """The overwrite's own query, with the condition turned round. It reads more than is needed."""
+def _by_query(condition: Condition, moment: datetime | None, once: Once) -> LeftOut | None:
+    """The whole query, with the condition turned round. It reads more than is needed."""
     flow, place, test = condition.query.values.flow, condition.term.place, condition.test
-    query = branch_of(flow.action, first_build=False).query
-    if not (place and query and flow.texts[place.text] == query.text) or condition.query.upstream:
+    branch, name = branch_of(flow.action, first_build=False), condition.partition_column
+    if condition.query.upstream:
+        names = (name for name, value in condition.query.rows.columns if value in condition.anchors)
+        name = "" if branch.pre_operations else next(names, "")
+    if not (name and place and branch.query and flow.texts[place.text] == branch.query.text):
         return None
     # Rows would come from the other arm or side too, and BigQuery nests no recursion.
     if test.arms or test.beside or any(t.key == "RECURSIVE" for t in flow.tokens[place.text]):
         return None
-    writer, end = condition.writer(moment), len(query.text)
+    writer, end = condition.writer(moment), len(branch.query.text)
     before, own, after = (
         writer.as_written(Locus(place.text, *span))
         for span in ((0, place.start), (place.start, place.end), (place.end, end))
     )
-    sql = f"({before} ({own}) IS NOT TRUE {after.rstrip(';')})"
-    return LeftOut([sql], [], [], [Piece("column", f"0.{partition}")])
+    writer.given, turned = once.given, f"({own}) IS NOT TRUE"
+    if once.given and all(map(place.holds, once.given)):
+        turned = f"({turned} AND ({writer.as_written(place)}))"
+    elif once.test and once.row and once.row.place and place.holds(once.row.place):
+        turned = f"({turned} AND {writer.as_written(once.row.place)} {once.test})"
+    return LeftOut(
+        [f"({before} {turned} {after.rstrip(';')})"], [], [], [Piece("column", f"0.{name}")]
+    )
 
 
 class _Reader:
     def __init__(
         self, condition: Condition, test: Term, partition: Term, moment: datetime | None
     ) -> None:
-        self._condition, self._test = condition, test
+        self._condition, self._test, self._moment = condition, test, moment
         self._flow, self._writer = condition.query.values.flow, condition.writer(moment, self._name)
         arms = set(condition.test.arms)
         self._others = [
             each
-            for each in tests_of(condition.query.rows)
+            for each in effective_tests(condition.query.rows)
             if arms.issuperset(each.arms) and each.term is not condition.term
         ]
         self._rows = [each for each in self._others if each.term.op == "rows"]
         self._here = [source for each in self._rows for source in each.term.sources]
         self._partition = partition.replaced(self._of_one_row)
         self._tables = self._choose_tables()
+        # A column with no table's name before it may be that of a table which is not read.
+        columns, unread = (
+            (*condition.columns, *self._partition.row),
+            {*self._here} - {*self._tables},
+        )
+        self.guesses = not condition.by_shard and any(each.sources & unread for each in columns)
 
     def read(self, once: Once) -> LeftOut | None:
         flow, tables, write = self._flow, self._tables, self._writer.write
         if not (tables and self._partition.row and flow.named_at.keys() >= set(tables)):
             return None
         test, partition, passed = write(self._test), self._written(self._partition), self._passed()
+        if once.excludes:
+            passed = {term: pieces for term, pieces in passed.items() if term.op != "IS"}
         joined = _joined(passed)
         if not (test and partition and (len(tables) == 1 or joined.issuperset(tables))):
             return None
@@ -107,10 +143,19 @@ class _Reader:
             (each.table.rpartition(".")[2], c.text) for each in tables for c in self._partition.row
         }
         by_shards = self._condition.by_shard and dating <= _ANALYTICS_DAYS
-        row = write(once.row) if once.row and once.test else []
-        earlier = (Piece("text", "("), *row, Piece("text", f") {once.test}")) if row else ()
-        keys = tuple(filter(None, map(write, once.keys)))
-        return LeftOut(names, test, [*passed.values()], partition, by_shards, keys, earlier)
+        earlier, keys = self._earlier(once), tuple(filter(None, map(write, once.keys)))
+        if once.excludes:
+            test, earlier = earlier or [Piece("text", "FALSE")], test
+        return LeftOut(names, test, [*passed.values()], partition, by_shards, keys, (*earlier,))
+
+    def _earlier(self, once: Once) -> list[Piece]:
+        if once.given:
+            # The dates may be in variables, which this writes out.
+            writer = Writer(self._condition.query.values, self._moment, self._name, True)
+            writer.given = once.given
+            return writer.write(self._test)
+        row = self._writer.write(once.row) if once.row and once.test else []
+        return row and [*row, Piece("text", f" {once.test}")]
 
     def _of_one_row(self, term: Term) -> Term | None:
         """A group's first day is that of one of its rows, and a UNION's that of our arm."""
@@ -138,8 +183,10 @@ class _Reader:
         # A column with no table's name before it is taken for the shards', or an inner table's.
         owners = [
             column.sources & shards or column.sources & inner or column.sources.intersection(here)
-            for column in (*condition.columns, *self._partition.row)
+            for column in (*(condition.columns or self._test.row), *self._partition.row)
         ]
+        if condition.test.beside:
+            owners += (column.sources.intersection(here) for column in condition.columns)
         needed = set[Source]().union(*owners) if all(owners) else set()
         if len(needed) > 1:
             needed |= inner & _joined(each.term for each in self._others)

@@ -67,11 +67,14 @@ def looks_back(bound: Bound) -> bool:
 def picks_what_holds(bound: Bound) -> bool:
     """As `valid_from <= day AND valid_to >= day` does, or `snapshot_day = day - 1`."""
     limit = bound.limits[0]
-    names = [each.text for each in limit.dating.base.row]
     if limit.op == "=":
-        return any(map(_COPY.search, names))
+        return any(_COPY.search(each.text) for each in limit.dating.base.row)
     is_past = bound.side == "start" and _subtracts(limit.value)
-    return any(map(_LIFETIME.search, names)) and not is_past
+    return has_lifetime(limit.dating.base.row) and not is_past
+
+
+def has_lifetime(columns: frozenset[Term]) -> bool:
+    return any(_LIFETIME.search(each.text) for each in columns)
 
 
 def _subtracts(value: Term) -> bool:

@@ -1,6 +1,6 @@
 """Writes a term again as SQL that stands outside its query."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -51,6 +51,8 @@ class Writer:
         # What it has written means the same when a later statement evaluates it again.
         self.is_steady = True
         self.has_parameter = False
+        # What to write in place of a value, such as a reading of the clock.
+        self.given: Mapping[Locus, str] = {}
 
     def write(self, term: Term) -> list[Piece]:
         """Empty if it cannot be written."""
@@ -65,6 +67,8 @@ class Writer:
 
     def _pieces(self, term: Term) -> list[Piece]:
         flow, place = self._flow, term.place
+        if place and place in self.given:
+            return [Piece("text", self.given[place])]
         if term.row and (name := self._column(term)):
             return [Piece("column", name)]
         if term in flow.single_values:
@@ -152,7 +156,7 @@ class Writer:
         """Write the text on one line, with the run's moment and these parts in it."""
         source, found, done = self._flow.texts[place.text], [], place.start
         clocks = (at for at in self._flow.readings if at in self._pinned and place.holds(at))
-        ends = {at.start: at for at in sorted([*clocks, *parts])}
+        ends = {at.start: at for at in sorted([*clocks, *filter(place.holds, self.given), *parts])}
         for token in tokenize(source[place.start : place.end]):
             start = place.start + token.start
             if start < done:
@@ -163,7 +167,9 @@ class Writer:
             if at in parts:
                 found += self._operand(parts[at])
                 continue
-            if self._moment and at in self._pinned:
+            if at in self.given:
+                text = self.given[at]
+            elif self._moment and at in self._pinned:
                 text = pinned(text, [Locus(0, 0, len(text))], self._moment).rstrip()
             elif token.key in CLOCKS:
                 self.is_steady = False
