@@ -211,6 +211,7 @@ VISITS = (
         "ON v.shop = x.id * 0 WHERE TRUE",
         "WHERE x.id * 0 IN (SELECT shop FROM d.visits WHERE seen >= TODAY - 4)",
         "JOIN d.visits AS v ON v.shop = x.id * 0 AND v.seen = TODAY - 1 WHERE TRUE",
+        ", d.visits AS v WHERE TODAY BETWEEN v.seen AND v.snapshot_day",
         ", d.visits AS v WHERE v.snapshot_day = TODAY - 1",
         ", d.visits AS v WHERE v.valid_from <= TODAY AND v.valid_to >= TODAY",
     ],
@@ -296,6 +297,22 @@ def test_an_id_says_how_far_loads_have_come_and_an_amount_does_not(bench, source
         bench.project.write({"workflow_settings.yaml": f"{SETTINGS}vars: {{ n: '{least}' }}"})
         bench.sql(f"CREATE OR REPLACE TABLE d.limits AS SELECT {least} AS n")
         cause = bench.define(OVERWRITE, query).attempt()[1].cause
+    assert bool(cause) == stops
+    assert bench.rows("n") == [(2 + stops,)]
+
+
+@pytest.mark.parametrize(
+    ("test", "first", "stops"),
+    [("<=", "'9999-12-31'", True), (">=", "'0001-01-01'", True), (">=", "NULL", False)],
+)
+def test_a_setting_may_stand_for_no_bound_at_all(bench, test, first, stops):
+    rows = "UNNEST(GENERATE_DATE_ARRAY('2026-03-01', '2026-03-03')) AS signed"
+    bench.sql(f"CREATE TABLE d.x AS SELECT DATE '{FIRST}' AS day, signed FROM {rows}")
+    rule = f"signed {test} (SELECT d FROM d.settings)"
+    bench.define(OVERWRITE, f"SELECT day, COUNT(*) AS n FROM d.x WHERE {rule} GROUP BY 1")
+    for day in (first, "'2026-03-02'"):
+        bench.sql(f"CREATE OR REPLACE TABLE d.settings AS SELECT CAST({day} AS DATE) AS d")
+        cause = bench.attempt()[1].cause
     assert bool(cause) == stops
     assert bench.rows("n") == [(2 + stops,)]
 

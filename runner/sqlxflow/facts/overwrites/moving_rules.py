@@ -23,12 +23,15 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
     window = tuple(b for each in dating if not each.beside for b in each.bounds if b.drivers.moves)
     is_always_cut = not any(each.is_only_for_loads for each in dating)
     rules, found = Rules(own, moment), list[Drift]()
-    for condition in filter(_may_drift, conditions):
+    candidates = [(each, _bounds(each)) for each in conditions if _may_drift(each)]
+    every = [bound for each, bounds in candidates if not each.partition for bound in bounds]
+    for condition, own_bounds in candidates:
         excludes = _is_anti_join(condition, conditions)
         if not (excludes or _is_unguarded(condition, rules)):
             continue
-        bounds = [] if excludes else _bounds(condition)
-        wanted = (b for b in bounds if _is_wanted(condition, b) and not _is_ahead(b, now))
+        bounds = [] if excludes else own_bounds
+        wanted = (b for b in bounds if _is_wanted(condition, b))
+        wanted = (b for b in wanted if not (_is_ahead(b, now) or _is_enclosed(b, every)))
         found += (Drift(condition, each, window, is_always_cut) for each in wanted)
         for bound, inputs in () if bounds or condition.partition else _inputs(condition):
             found.append(Drift(condition, bound, window, is_always_cut, inputs, excludes))
@@ -76,6 +79,18 @@ def _is_ahead(bound: Bound, now: datetime) -> bool:
     """As `leaves_at > now` is, whose rows are meant to go when their time is up."""
     start = edge_of([bound], "start", now) if bound.follows == {"clock"} else None
     return bool(start and start >= now.replace(microsecond=0) and bound.limits[0].op != "=")
+
+
+def _is_enclosed(bound: Bound, others: list[Bound]) -> bool:
+    """As in `today BETWEEN first_day AND last_day`, which picks the version that holds then."""
+    own = bound.limits[0]
+    opposite = (each.limits[0] for each in others if each.side != bound.side)
+    return own.op != "=" and any(
+        each.value.shape == own.value.shape
+        and each.dating.base.row_sources == own.dating.base.row_sources
+        and not each.dating.same_base(own.dating)
+        for each in opposite
+    )
 
 
 def _bounds(condition: Condition) -> list[Bound]:
@@ -127,7 +142,9 @@ class _Cutter(Cutter):
 
     def bounds_of(self, limit: Limit, dated: list[Dating]) -> Cuts:
         found = super().bounds_of(limit, dated)
-        is_set = self._origin_of(limit.value) in ("var", "table")
+        is_set = (
+            self._origin_of(limit.value) in ("var", "table") and limit.dating.base.op == "column"
+        )
         # `day = (SELECT MAX(day) ...)` picks the newest copy of a table.
         is_newest = limit.op == "=" and any(each.op == "MAX" for each in limit.value.leaves)
         if any(each.drivers.moves for each in found.bounds) or is_newest or not is_set:

@@ -8,6 +8,7 @@ from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.readings import pinned
 
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_LAST = datetime(9999, 12, 30, tzinfo=UTC)
 
 
 class Position(NamedTuple):
@@ -28,6 +29,11 @@ class Position(NamedTuple):
         return not str(self.like).isdecimal()
 
     @property
+    def _moment(self) -> datetime:
+        """An end that stands for never, such as 9999-12-31, has no day after it."""
+        return dates.from_epoch(min(self.number, (_LAST - _EPOCH) // _TICK))
+
+    @property
     def _spelt(self) -> str:
         return f"'{self.number}'" if isinstance(self.like, str) else str(self.number)
 
@@ -40,7 +46,7 @@ class Position(NamedTuple):
             return f"{op} {self._spelt}"
         if not isinstance(self.like, date) and len(str(self.like)) < len("2026-03-01"):
             return "IS NOT NULL"
-        moment = dates.from_epoch(self.number)
+        moment = self._moment
         if op[0] == ">":
             return f"{op if moment.time() == time() else '>='} '{moment.date()}'"
         is_midnight = op == "<" and moment.time() == time()
@@ -50,7 +56,7 @@ class Position(NamedTuple):
         """Write it like the value that `sql` gives: a reading of the clock, or any other."""
         if not self.is_time:
             return self._spelt
-        moment = dates.from_epoch(self.number)
+        moment = self._moment
         if isinstance(self.like, str):
             return repr(f"{moment:%Y-%m-%d %H:%M:%S}"[: len(self.like)])
         if sql.startswith("("):
