@@ -391,16 +391,21 @@ def test_the_guard_of_shards_parses_and_resolves(bench, language):
             "ON a.id = b.id WHERE TRUE",
             "HAVING LOGICAL_AND",
         ),
+        ("d.x AS a JOIN d.v AS b ON a.id = b.id AND a.ratio = b.ratio WHERE TRUE", "|| '|' ||"),
+        ("d.x AS a JOIN d.v ON a.id = v.id AND a.ratio > v.ratio WHERE TRUE", ") AS v"),
+        ("d.x AS a WHERE IF(a.id > 9, TRUE, DATE(a.seen) >= CURRENT_DATE() - 9)", "12:00:00+00"),
     ],
 )
 def test_the_guard_of_a_moving_rule_parses_and_resolves(bench, language, rows, said):
     bench.sql(f"CREATE TABLE d.x AS {OLD}\n; CREATE TABLE d.t PARTITION BY day AS FROM d.x")
+    bench.sql("CREATE VIEW d.v AS SELECT id, ratio FROM d.x WHERE day >= CURRENT_DATE() - 9")
     query = f"SELECT a.* FROM {rows} AND a.day >= CURRENT_DATE() - 3"
     script = bench.define(f'type: "incremental", {OVERWRITE("day")}', query).script()
     assert said in script.text
     api.Parser(language).parse_script(script.text)
     source = bench.warehouse.describe_query(OLD)
-    Resolver(language, {"target": bench.table.columns, "x": source}).follow(script)
+    resolver = Resolver(language, {"target": bench.table.columns, "x": source, "v": source})
+    resolver.follow(replace(script, text=script.text.replace("d.v", "v")))
 
 
 def test_a_gate_that_is_asked_again_parses_and_resolves(bench, language):

@@ -226,6 +226,7 @@ def test_rows_that_find_another_match_are_not_lost(bench, rule, today, window):
 
 
 RECENT = "SELECT id, placed FROM d.orders WHERE placed >= TODAY - 4"
+BY_SHOP = RECENT.replace("id,", "id * 0 AS shop, id,")
 # What reads the table d.recent, and that table's query.
 UPSTREAM = {
     "join": ("JOIN d.recent USING (id)", RECENT),
@@ -236,6 +237,15 @@ UPSTREAM = {
     "totals": (
         "JOIN d.recent USING (id)",
         "SELECT id, MAX(placed) AS last FROM d.orders GROUP BY 1 HAVING last >= TODAY - 4",
+    ),
+    "two keys": ("JOIN d.recent AS r ON r.shop = x.id * 0 AND r.id = x.id WHERE TRUE", BY_SHOP),
+    "two keys of totals": (
+        "JOIN d.recent AS r ON r.shop = x.id * 0 AND r.id = x.id WHERE TRUE",
+        f"SELECT shop, id, COUNT(*) AS k FROM ({BY_SHOP}) GROUP BY 1, 2",
+    ),
+    "range": (
+        ", d.recent, UNNEST([0]) WHERE recent.shop = x.id * 0 AND x.id - recent.id IN (0)",
+        BY_SHOP,
     ),
     "two deep": ("JOIN d.wide USING (id)", RECENT),
 }
@@ -249,7 +259,7 @@ def test_a_rule_in_a_joined_table_drops_no_stored_row(bench, upstream, loses):
     sql = query.replace("TODAY", TODAYS[today][0])
     bench.project.write({"definitions/recent.sqlx": f"config {{ type: 'table' }} {sql}"})
     bench.project.write({"definitions/wide.sqlx": f"config {{ type: 'view' }} {wide}"})
-    days, causes = Days(bench, rows, today).add(-4 if loses else 0), []
+    days, causes = Days(bench, rows, today).add(-4, day=0 if loses else -3), []
     for day in (0, 1):
         days.add(5, 5)
         built = query.replace("TODAY", f"DATE '{FIRST + timedelta(day)}'")

@@ -11,5 +11,6 @@ grain         whether a condition takes whole partitions
 arms          a UNION whose arms have different windows
 stored_rows   what the query does with the rows that its table has
 left_out      the source's rows that one of them does not let through
+turned        the same from the whole query, with that condition turned round
 doubts        what a script can look for in the rows, where the text does not tell
 """

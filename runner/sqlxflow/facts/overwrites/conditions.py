@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from sqlxflow.facts.outline.filters import Test, arms_of, through_links
+from sqlxflow.facts.outline.filters import Test, arms_of, tests_of, through_links
 from sqlxflow.facts.outline.opened import Opened
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Source, Term
 from sqlxflow.facts.project import Facts
@@ -28,7 +28,7 @@ _DATE = re.compile(r"\d{4}-\d\d?-\d\d?.*|(19|20)\d{6}")
 
 # Columns of the table, each with its value in some query. A UNION or a join gives one several.
 Stored = list[tuple[str, Term]]
-# Among those, the value by which an upstream query is joined.
+# Among those, the values by which an upstream query is joined. It is also that term's `op`.
 KEY = "(key)"
 
 
@@ -55,7 +55,15 @@ class Query(NamedTuple):
 class Join(NamedTuple):
     # What brings the table into the query that reads it, and the value that its KEY must equal.
     outer: "Condition"
+    table: Source
     key: Term
+
+    @property
+    def is_by_key_alone(self) -> bool:
+        """Not so with `ON a.user = b.user AND a.seen BETWEEN b.first AND b.last`."""
+        tests = (each.term for each in tests_of(self.outer.query.rows) if len(each.term.row) > 1)
+        both = (t for t in tests if self.table in t.row_sources and len(t.row_sources) > 1)
+        return all(each.op == "=" for each in both)
 
 
 @dataclass(frozen=True)

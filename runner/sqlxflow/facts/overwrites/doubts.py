@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, DIFFERENCES, Term
 from sqlxflow.facts.overwrites.conditions import Condition
-from sqlxflow.facts.overwrites.left_out import LeftOut, Once, left_out
+from sqlxflow.facts.overwrites.left_out import LeftOut, left_out
+from sqlxflow.facts.overwrites.turned import Once
 
 TIMES = ("DATE", "DATETIME", "TIMESTAMP")
 _NUMBERS = ("INT64", "FLOAT64", "NUMERIC", "BIGNUMERIC")

@@ -13,8 +13,8 @@ from datetime import UTC, datetime, timedelta
 
 from sqlxflow.facts.outline.terms import Term
 from sqlxflow.facts.overwrites.conditions import KEY, Condition, one_side
-from sqlxflow.facts.overwrites.left_out import Once
 from sqlxflow.facts.overwrites.positions import Position
+from sqlxflow.facts.overwrites.turned import Once
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import NUMBER_NAME, Bound, Limit, Side
 from sqlxflow.facts.time.rendering import Writer, as_text

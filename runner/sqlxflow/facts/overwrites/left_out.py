@@ -1,16 +1,15 @@
 """The source's rows that one condition keeps from an overwrite, as a query of their own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
-from types import MappingProxyType
 from typing import NamedTuple
 
 from sqlxflow.facts.outline.filters import Test, arms_of, effective_tests
-from sqlxflow.facts.outline.terms import EPOCHS, Locus, Source, Term
-from sqlxflow.facts.overwrites.conditions import Condition
+from sqlxflow.facts.outline.terms import EPOCHS, Source, Term
+from sqlxflow.facts.overwrites.conditions import KEY, Condition
 from sqlxflow.facts.overwrites.stored_rows import is_lookup
-from sqlxflow.facts.texts import branch_of
+from sqlxflow.facts.overwrites.turned import ANY_ROW, Once, reading_instead, turned_round
 from sqlxflow.facts.time.rendering import Piece, Writer
 
 # The shards of Google Analytics' exports, each with the column that has the shard's day.
@@ -44,21 +43,6 @@ class LeftOut(NamedTuple):
     joined: "tuple[list[Piece], LeftOut] | None" = None
 
 
-class Once(NamedTuple):
-    """Narrows the rows to those that an earlier load let in."""
-
-    # As in `row >= '2026-03-01'`.
-    row: Term | None = None
-    test: str = ""
-    keys: tuple[Term, ...] = ()
-    # Or they passed the condition with these texts in it, which for an anti-join is to fail it.
-    given: Mapping[Locus, str] = MappingProxyType({})
-    excludes: bool = False
-
-
-ANY_ROW = Once()
-
-
 def left_out(
     condition: Condition, test: Term, moment: datetime | None, once: Once = ANY_ROW
 ) -> LeftOut | None:
@@ -70,39 +54,44 @@ def left_out(
         *(each.read(once) for each in own if each.guesses),
     )
     found = next(filter(None, ways), None)
+    if (
+        (join := condition.query.join)
+        and not join.is_by_key_alone
+        and not join.outer.query.upstream
+    ):
+        whole = reading_instead(join, turned_round(condition, moment, once), moment)
+        if whole:
+            return LeftOut([whole], [], [], [Piece("column", f"0.{condition.partition_column}")])
     while found and (join := condition.query.join):
         condition, inner = join.outer, found
         readers = (_Reader(condition, join.key, each, moment) for each in condition.anchors)
-        outer = next(filter(None, (each.read(ANY_ROW) for each in readers)), None)
+        outer = next(
+            filter(None, (each.read(ANY_ROW) for each in readers if not each.guesses)), None
+        )
         found = outer and outer._replace(condition=[], joined=(outer.condition, inner))
     return found
 
 
 def _by_query(condition: Condition, moment: datetime | None, once: Once) -> LeftOut | None:
-    """The whole query, with the condition turned round. It reads more than is needed."""
-    flow, place, test = condition.query.values.flow, condition.term.place, condition.test
-    branch, name = branch_of(flow.action, first_build=False), condition.partition_column
+    def column(value: Term) -> list[Piece]:
+        if value.op == KEY:
+            return _as_one(list(map(column, value.args)))
+        names = (name for name, each in condition.query.rows.columns if name and each is value)
+        return [Piece("column", f"0.{name}") for name in names][:1]
+
+    value = [Piece("column", f"0.{condition.partition_column}")]
     if condition.query.upstream:
-        names = (name for name, value in condition.query.rows.columns if value in condition.anchors)
-        name = "" if branch.pre_operations else next(names, "")
-    if not (name and place and branch.query and flow.texts[place.text] == branch.query.text):
-        return None
-    # Rows would come from the other arm or side too, and BigQuery nests no recursion.
-    if test.arms or test.beside or any(t.key == "RECURSIVE" for t in flow.tokens[place.text]):
-        return None
-    writer, end = condition.writer(moment), len(branch.query.text)
-    before, own, after = (
-        writer.as_written(Locus(place.text, *span))
-        for span in ((0, place.start), (place.start, place.end), (place.end, end))
-    )
-    writer.given, turned = once.given, f"({own}) IS NOT TRUE"
-    if once.given and all(map(place.holds, once.given)):
-        turned = f"({turned} AND ({writer.as_written(place)}))"
-    elif once.test and once.row and once.row.place and place.holds(once.row.place):
-        turned = f"({turned} AND {writer.as_written(once.row.place)} {once.test})"
-    return LeftOut(
-        [f"({before} {turned} {after.rstrip(';')})"], [], [], [Piece("column", f"0.{name}")]
-    )
+        value = next(filter(None, map(column, condition.anchors)), [])
+    sql = turned_round(condition, moment, once)
+    return LeftOut([sql], [], [], value) if sql and value else None
+
+
+def _as_one(parts: list[list[Piece]]) -> list[Piece]:
+    """A key of several columns is compared as text, since their types may differ between tables."""
+    if len(parts) == 1 or not all(parts):
+        return min(parts, key=len)
+    cast = ([Piece("text", "CAST("), *part, Piece("text", " AS STRING)")] for part in parts)
+    return [piece for part in cast for piece in (Piece("text", " || '|' || "), *part)][1:]
 
 
 class _Reader:
@@ -122,17 +111,16 @@ class _Reader:
         self._partition = partition.replaced(self._of_one_row)
         self._tables = self._choose_tables()
         # A column with no table's name before it may be that of a table which is not read.
-        columns, unread = (
-            (*condition.columns, *self._partition.row),
-            {*self._here} - {*self._tables},
-        )
+        columns = (*condition.columns, *self._partition.row)
+        unread = {*self._here} - {*self._tables}
         self.guesses = not condition.by_shard and any(each.sources & unread for each in columns)
 
     def read(self, once: Once) -> LeftOut | None:
-        flow, tables, write = self._flow, self._tables, self._writer.write
+        flow, tables = self._flow, self._tables
         if not (tables and self._partition.row and flow.named_at.keys() >= set(tables)):
             return None
-        test, partition, passed = write(self._test), self._written(self._partition), self._passed()
+        test = (self._written if self._test.op == KEY else self._writer.write)(self._test)
+        partition, passed = self._written(self._partition), self._passed()
         if once.excludes:
             passed = {term: pieces for term, pieces in passed.items() if term.op != "IS"}
         joined = _joined(passed)
@@ -143,7 +131,7 @@ class _Reader:
             (each.table.rpartition(".")[2], c.text) for each in tables for c in self._partition.row
         }
         by_shards = self._condition.by_shard and dating <= _ANALYTICS_DAYS
-        earlier, keys = self._earlier(once), tuple(filter(None, map(write, once.keys)))
+        earlier, keys = self._earlier(once), tuple(filter(None, map(self._written, once.keys)))
         if once.excludes:
             test, earlier = earlier or [Piece("text", "FALSE")], test
         return LeftOut(names, test, [*passed.values()], partition, by_shards, keys, (*earlier,))
@@ -165,6 +153,8 @@ class _Reader:
 
     def _written(self, term: Term) -> list[Piece]:
         """A call that is put together from several queries has no text of its own."""
+        if term.op == KEY:
+            return _as_one(list(map(self._written, term.args)))
         if term.op in ("literal", "word"):
             return [Piece("text", term.text)]
         if term.row and (term.place or term.op not in _DATE_CALLS):

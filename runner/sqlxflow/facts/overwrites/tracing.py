@@ -104,12 +104,13 @@ def _behind(
             # A list of days picks whole partitions.
             yield from [query._replace(is_unsure=is_unsure)] * (is_list == condition.query.is_list)
             continue
-        own = (
-            (key, each) for key, each in links if each.row_sources == {source} != key.row_sources
-        )
-        if link := next((each for each in own if not _is_day(condition, each[0])), None):
-            stored.append((KEY, link[1].replaced(there)))
-            yield query._replace(join=Join(condition, link[0]))
+        own = [
+            (a, b) for a, b in dict.fromkeys(links) if b.row_sources == {source} != a.row_sources
+        ]
+        if not all(_is_day(condition, key) for key, _ in own):
+            key, inner = (Term(KEY, side) for side in zip(*own, strict=True))
+            stored.append((KEY, inner.replaced(there)))
+            yield query._replace(join=Join(condition, source, key))
         elif not is_list:
             yield query._replace(join=None)
 

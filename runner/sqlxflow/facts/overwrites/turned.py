@@ -1,0 +1,77 @@
+"""A whole query, written again so that it gives the rows which one of its conditions leaves out.
+
+That works for any FROM clause, and reads more than is needed.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from types import MappingProxyType
+from typing import NamedTuple
+
+from sqlxflow.facts.outline.terms import Locus, Term
+from sqlxflow.facts.overwrites.conditions import Condition, Join
+from sqlxflow.facts.texts import branch_of
+from sqlxflow.facts.tokens import quoted
+from sqlxflow.googlesql.lexer import RESERVED
+
+
+class Once(NamedTuple):
+    """Narrows the rows to those that an earlier load let in."""
+
+    # As in `row >= '2026-03-01'`.
+    row: Term | None = None
+    test: str = ""
+    keys: tuple[Term, ...] = ()
+    # Or they passed the condition with these texts in it, which for an anti-join is to fail it.
+    given: Mapping[Locus, str] = MappingProxyType({})
+    excludes: bool = False
+
+
+ANY_ROW = Once()
+
+
+def turned_round(condition: Condition, moment: datetime | None, once: Once) -> str:
+    """Empty if it cannot be written."""
+    if not (place := condition.term.place):
+        return ""
+    writer = condition.writer(moment)
+    turned = f"({writer.as_written(place)}) IS NOT TRUE"
+    writer.given = once.given
+    if once.given and all(map(place.holds, once.given)):
+        turned = f"({turned} AND ({writer.as_written(place)}))"
+    elif once.test and once.row and once.row.place and place.holds(once.row.place):
+        turned = f"({turned} AND {writer.as_written(once.row.place)} {once.test})"
+    return _with(condition, place, turned, moment)
+
+
+def reading_instead(join: Join, rows: str, moment: datetime | None) -> str:
+    """The query that joins a table, with other rows in its place."""
+    flow = join.outer.query.values.flow
+    place = flow.named_at.get(join.table)
+    if not (rows and place and place.text < len(flow.tokens)):
+        return ""
+    after = next((each for each in flow.tokens[place.text] if each.start >= place.end), None)
+    has_alias = after and (
+        after.key == "AS" or (after.kind != "mark" and after.key not in RESERVED)
+    )
+    alias = "" if has_alias else f" AS {quoted(join.table.table.rpartition('.')[2])}"
+    return _with(join.outer, place, rows + alias, moment)
+
+
+def _with(condition: Condition, place: Locus, sql: str, moment: datetime | None) -> str:
+    flow, test = condition.query.values.flow, condition.test
+    branch = branch_of(flow.action, first_build=False)
+    if not (branch.query and flow.texts[place.text] == branch.query.text):
+        return ""
+    # Another action's variables are not declared here.
+    if condition.query.upstream and branch.pre_operations:
+        return ""
+    # Rows would come from the other arm or side too, and BigQuery nests no recursion.
+    if test.arms or test.beside or any(t.key == "RECURSIVE" for t in flow.tokens[place.text]):
+        return ""
+    writer, spans = (
+        condition.writer(moment),
+        ((0, place.start), (place.end, len(branch.query.text))),
+    )
+    before, after = (writer.as_written(Locus(place.text, *span)) for span in spans)
+    return f"({before} {sql} {after.rstrip(';')})"
