@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import pytest
 
 from sqlxflow.causes.loads import PartitionCut
+from sqlxflow.script import reaches
 from sqlxflow.script.clock import at_moment
 from tests.conftest import SETTINGS
 from tests.script.test_overwrite_windows import OVERWRITE
@@ -82,7 +83,7 @@ class Days:
         cut = WINDOWS[window].replace("DAY", loading)
         before = "pre_operations { DECLARE today DEFAULT CURRENT_DATE() }" * (today == "variable")
         rows = f"d.x {rule.replace('TODAY', ruling)} {cut}"
-        self._body = f"{before} SELECT x.day, SUM(1 << x.id) AS n FROM {rows} GROUP BY 1"
+        self.body = f"{before} SELECT x.day, SUM(1 << x.id) AS n FROM {rows} GROUP BY 1"
 
     def add(self, *signed, day=0):
         for days in signed:
@@ -98,7 +99,7 @@ class Days:
         given = json.dumps({"day": str(day), "other": str(day)})
         bench.project.write({"workflow_settings.yaml": f"{SETTINGS}vars: {given}"})
         bench.sql(f"CREATE OR REPLACE TABLE d.settings AS SELECT DATE '{day}' AS d")
-        bench.define(OVERWRITE, self._body, **settings)
+        bench.define(OVERWRITE, self.body, **settings)
         moment = datetime.combine(day, time(6), UTC).timestamp()
         bench.manifest = at_moment(bench.manifest, bench.action.name, moment)
         bench.action = bench.manifest.actions[bench.action.name]
@@ -247,6 +248,7 @@ UPSTREAM = {
         ", d.recent, UNNEST([0]) WHERE recent.shop = x.id * 0 AND x.id - recent.id IN (0)",
         BY_SHOP,
     ),
+    "all columns": ("JOIN d.recent USING (id)", RECENT.replace("id, placed", "*")),
     "two deep": ("JOIN d.wide USING (id)", RECENT),
 }
 
@@ -260,6 +262,8 @@ def test_a_rule_in_a_joined_table_drops_no_stored_row(bench, upstream, loses):
     bench.project.write({"definitions/recent.sqlx": f"config {{ type: 'table' }} {sql}"})
     bench.project.write({"definitions/wide.sqlx": f"config {{ type: 'view' }} {wide}"})
     days, causes = Days(bench, rows, today).add(-4, day=0 if loses else -3), []
+    if upstream == "all columns":
+        days.body = days.body.replace("x.day", "day")
     for day in (0, 1):
         days.add(5, 5)
         built = query.replace("TODAY", f"DATE '{FIRST + timedelta(day)}'")
@@ -325,6 +329,13 @@ def test_a_setting_may_stand_for_no_bound_at_all(bench, test, first, stops):
         cause = bench.attempt()[1].cause
     assert bool(cause) == stops
     assert bench.rows("n") == [(2 + stops,)]
+
+
+def test_a_start_that_is_too_dear_to_look_up_may_not_shrink_a_partition(bench, monkeypatch):
+    monkeypatch.setattr(reaches, "_MOST_BYTES", -1)
+    days = Days(bench, "WHERE TIMESTAMP(signed) >= TIMESTAMP(TODAY - 4)", "table").add(5, -4)
+    assert not days.load(0)
+    assert days.load(1)
 
 
 @pytest.mark.parametrize("total", ["COUNT(*)", "SUM(n)"])

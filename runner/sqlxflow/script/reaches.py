@@ -56,7 +56,8 @@ class Reaches:
         present, last = self._present(drift), self._recorded(drift)
         if present is None:
             is_moving = drift.is_start and not drift.is_setting
-            return _asked(drift, doubter, None) if is_moving else None
+            is_time = drift.bound.is_dated and not drift.condition.partition
+            return _asked(drift, doubter, None, not is_moving) if is_moving or is_time else None
         if drift.is_tied(self._now):
             return None
         if drift.is_start and drift.is_setting and last is None:

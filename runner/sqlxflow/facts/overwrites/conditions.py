@@ -47,6 +47,8 @@ class Query(NamedTuple):
     is_list: bool = False
     # It has all its source's columns, and only those could tell if the partition is made from one.
     is_unsure: bool = False
+    # Of an upstream query: what brings its table into the next, and where that names it.
+    reader: "tuple[Condition, Source] | None" = None
 
     def values_of(self, column: str) -> list[Term]:
         return [value for name, value in self.stored if name == column]

@@ -77,13 +77,11 @@ class Doubter:
 
     def of_drift(self, condition: Condition, test: Term, once: Once, is_guess: bool) -> Doubt:
         """Where its earlier place `is_guess`, only a partition that shrinks is asked about."""
-        source = (
-            None if condition.query.is_unsure else left_out(condition, test, self._moment, once)
+        own = _own(condition)
+        found = (
+            self.if_smaller(own, test)._replace(columns=()) if is_guess else self.if_changed(own)
         )
-        found = self.if_changed(own := _own(condition))
-        # Many a table is joined that has a rule and costs no row.
-        if is_guess or (not source and (own is not condition or condition.query.is_unsure)):
-            found = self.if_smaller(own, test)._replace(columns=())
+        source = left_out(condition, test, self._moment, once)
         return found._replace(text=condition.text, left_out=source, has_moved=True)
 
     def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:

@@ -1,6 +1,6 @@
 """The source's rows that one condition keeps from an overwrite, as a query of their own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from sqlxflow.facts.outline.filters import Test, arms_of, effective_tests
 from sqlxflow.facts.outline.terms import EPOCHS, Source, Term
 from sqlxflow.facts.overwrites.conditions import KEY, Condition
 from sqlxflow.facts.overwrites.stored_rows import is_lookup
-from sqlxflow.facts.overwrites.turned import ANY_ROW, Once, reading_instead, turned_round
+from sqlxflow.facts.overwrites.turned import ANY_ROW, Once, own_query, turned_round
 from sqlxflow.facts.time.rendering import Piece, Writer
 
 # The shards of Google Analytics' exports, each with the column that has the shard's day.
@@ -47,43 +47,41 @@ def left_out(
     condition: Condition, test: Term, moment: datetime | None, once: Once = ANY_ROW
 ) -> LeftOut | None:
     """None if the rows that fail `test`, a part of the condition, cannot be read by themselves."""
-    own = [_Reader(condition, test, each, moment) for each in condition.anchors]
-    ways = (
-        *(each.read(once) for each in own if not each.guesses),
-        _by_query(condition, moment, once),
-        *(each.read(once) for each in own if each.guesses),
-    )
-    found = next(filter(None, ways), None)
-    if (
-        (join := condition.query.join)
-        and not join.is_by_key_alone
-        and not join.outer.query.upstream
-    ):
-        whole = reading_instead(join, turned_round(condition, moment, once), moment)
-        if whole:
-            return LeftOut([whole], [], [], [Piece("column", f"0.{condition.partition_column}")])
-    while found and (join := condition.query.join):
-        condition, inner = join.outer, found
+    return next(filter(None, _ways(condition, test, moment, once)), None)
+
+
+def _ways(
+    condition: Condition, test: Term, moment: datetime | None, once: Once
+) -> Iterator[LeftOut | None]:
+    """First those that are sure to be right, and of these the ones that read least."""
+    readers = [_Reader(condition, test, each, moment) for each in condition.anchors]
+    join, alone = condition.query.join, [(each.read(once), each.guesses) for each in readers]
+    if not condition.query.is_unsure and (not join or join.is_by_key_alone):
+        yield from (_through(rows, condition, moment) for rows, guesses in alone if not guesses)
+        if join:
+            yield _through(_keys_by_query(condition, moment, once), condition, moment)
+    if sql := own_query(condition, moment, once):
+        yield LeftOut([sql], [], [], [Piece("column", f"0.{condition.partition_column}")])
+    yield from (_through(rows, condition, moment) for rows, _ in alone)
+
+
+def _through(rows: LeftOut | None, condition: Condition, moment: datetime | None) -> LeftOut | None:
+    """From the keys that a joined table lacks, to the rows that are joined by them."""
+    while rows and (join := condition.query.join):
+        condition, inner = join.outer, rows
         readers = (_Reader(condition, join.key, each, moment) for each in condition.anchors)
-        outer = next(
-            filter(None, (each.read(ANY_ROW) for each in readers if not each.guesses)), None
-        )
-        found = outer and outer._replace(condition=[], joined=(outer.condition, inner))
-    return found
+        found = (each.read(ANY_ROW) for each in readers if not each.guesses)
+        outer = next(filter(None, found), None)
+        rows = outer and outer._replace(condition=[], joined=(outer.condition, inner))
+    return rows
 
 
-def _by_query(condition: Condition, moment: datetime | None, once: Once) -> LeftOut | None:
-    def column(value: Term) -> list[Piece]:
-        if value.op == KEY:
-            return _as_one(list(map(column, value.args)))
-        names = (name for name, each in condition.query.rows.columns if name and each is value)
-        return [Piece("column", f"0.{name}") for name in names][:1]
-
-    value = [Piece("column", f"0.{condition.partition_column}")]
-    if condition.query.upstream:
-        value = next(filter(None, map(column, condition.anchors)), [])
+def _keys_by_query(condition: Condition, moment: datetime | None, once: Once) -> LeftOut | None:
+    names = {value: name for name, value in condition.query.rows.columns if name}
+    keys = (key.args for key in condition.anchors if names.keys() >= {*key.args})
+    columns = [[Piece("column", f"0.{names[each]}")] for each in next(keys, ())]
     sql = turned_round(condition, moment, once)
-    return LeftOut([sql], [], [], value) if sql and value else None
+    return LeftOut([sql], [], [], _as_one(columns)) if sql and columns else None
 
 
 def _as_one(parts: list[list[Piece]]) -> list[Piece]:

@@ -97,7 +97,9 @@ def _behind(
         stored = [(column, value.replaced(there)) for column, value in taken]
         dating = [c for name, value in taken if name in (partition, KEY) for c in value.row]
         query = Query(Values(facts, flow), rows, stored, True, condition.beside)
-        query = query._replace(join=condition.query.join, is_list=is_list)
+        query = query._replace(
+            join=condition.query.join, is_list=is_list, reader=(condition, source)
+        )
         if dating:
             is_unsure = any(len(c.sources) > 1 and not rows.named(c.text) for c in dating)
             is_unsure |= condition.query.is_unsure

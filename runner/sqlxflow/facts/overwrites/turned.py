@@ -8,8 +8,8 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
 
-from sqlxflow.facts.outline.terms import Locus, Term
-from sqlxflow.facts.overwrites.conditions import Condition, Join
+from sqlxflow.facts.outline.terms import Locus, Source, Term
+from sqlxflow.facts.overwrites.conditions import Condition
 from sqlxflow.facts.texts import branch_of
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.googlesql.lexer import RESERVED
@@ -44,18 +44,26 @@ def turned_round(condition: Condition, moment: datetime | None, once: Once) -> s
     return _with(condition, place, turned, moment)
 
 
-def reading_instead(join: Join, rows: str, moment: datetime | None) -> str:
-    """The query that joins a table, with other rows in its place."""
-    flow = join.outer.query.values.flow
-    place = flow.named_at.get(join.table)
+def own_query(condition: Condition, moment: datetime | None, once: Once) -> str:
+    """The overwrite's own, which reads an upstream query that is turned round for its table."""
+    sql = turned_round(condition, moment, once)
+    while reader := condition.query.reader:
+        condition, table = reader
+        sql = _reading(condition, table, sql, moment)
+    return sql
+
+
+def _reading(condition: Condition, table: Source, rows: str, moment: datetime | None) -> str:
+    flow = condition.query.values.flow
+    place = flow.named_at.get(table)
     if not (rows and place and place.text < len(flow.tokens)):
         return ""
     after = next((each for each in flow.tokens[place.text] if each.start >= place.end), None)
     has_alias = after and (
         after.key == "AS" or (after.kind != "mark" and after.key not in RESERVED)
     )
-    alias = "" if has_alias else f" AS {quoted(join.table.table.rpartition('.')[2])}"
-    return _with(join.outer, place, rows + alias, moment)
+    alias = "" if has_alias else f" AS {quoted(table.table.rpartition('.')[2])}"
+    return _with(condition, place, rows + alias, moment)
 
 
 def _with(condition: Condition, place: Locus, sql: str, moment: datetime | None) -> str:
