@@ -7,6 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta
 import pytest
 
 from sqlxflow.causes.loads import PartitionCut
+from sqlxflow.compiler.manifest import Overrides
+from sqlxflow.compiler.project import compile_project
 from sqlxflow.script import reaches
 from sqlxflow.script.clock import at_moment
 from tests.conftest import SETTINGS
@@ -155,6 +157,17 @@ def test_a_table_that_another_program_loaded_is_guarded_too(bench, today, window
     days = Days(bench, RULES["column"][0], today, window).add(-4, 5)
     bench.sql(f"CREATE TABLE d.t PARTITION BY day AS SELECT DATE '{FIRST}' AS day, 3 AS n")
     assert days.add(*[5] * more).load(1)
+
+
+def test_a_var_that_the_run_gives_is_not_taken_on_trust(bench):
+    days = Days(bench, RULES["column"][0], "own var", "watermark").add(-4, 5, 5)
+    bench.sql(f"CREATE TABLE d.t PARTITION BY day AS SELECT DATE '{FIRST}' AS day, 3 AS n")
+    bench.project.write({"workflow_settings.yaml": f"{SETTINGS}vars: {{ other: '{FIRST}' }}"})
+    name = bench.define(OVERWRITE, days.body).action.name
+    given = Overrides(vars={"other": str(FIRST + timedelta(1))})
+    bench.manifest = compile_project(bench.project.root, given)
+    bench.action = bench.manifest.actions[name]
+    assert "has moved" in bench.failure()
 
 
 @pytest.mark.parametrize("today", ["own var", "table"])

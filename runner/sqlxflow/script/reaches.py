@@ -61,8 +61,9 @@ class Reaches:
         if drift.is_tied(self._now):
             return None
         if drift.is_start and drift.is_setting and last is None:
-            # Nothing tells whether it has ever been elsewhere, and most such dates never are.
-            return _asked(drift, doubter, None, is_guess=True)
+            # A var that a run gives may differ in each. What the project keeps mostly stays put.
+            is_given = bool(drift.bound.drivers.vars & self._draft.manifest.overrides.vars.keys())
+            return _asked(drift, doubter, None, is_guess=not is_given)
         if drift.is_start:
             reach = self._earliest(drift, present, last)
             if reach is not None and reach >= present.number:
