@@ -123,8 +123,16 @@ class PartitionCut(Found, frozen=True):
     is_unproven: bool = False
     # The condition is a rule of the table's, whose bound stood elsewhere in an earlier load.
     has_moved: bool = False
+    # The condition is that of this table upstream, which was last built for other days.
+    staged: str = ""
 
     def __str__(self) -> str:
+        if self.staged:
+            return (
+                f"The query may return only part of the partition {self.value}: stored rows do not "
+                f"come back, and {self.staged} was last built for other days than this run's. No "
+                "row was loaded. Select that table too, or give the vars that it was built with."
+            )
         found = (
             f"The query returns only part of the partition {self.value}, because of its condition "
             f"{self.window}. Overwriting the partition would lose the rest"

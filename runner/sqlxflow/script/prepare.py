@@ -23,6 +23,7 @@ from sqlxflow.script import (
     outputs,
     partitions,
     rebuild,
+    staging,
     swap,
 )
 from sqlxflow.script.assertions import ask_gate, assertion, own_draft
@@ -197,6 +198,7 @@ def _draft(
     if action.kind == "incremental":
         ends.record(draft, old, ends.of_load(draft, first_build=True))
         _record_reaches(draft, old, warehouse, first_build=True)
+    staging.record(draft, old)
     if action.kind == "operations":
         return outputs.operate(draft, old, warehouse, label)
     refreshed = full_refresh and action.materialized

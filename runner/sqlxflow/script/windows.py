@@ -14,7 +14,7 @@ from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.outline.terms import EPOCHS
-from sqlxflow.facts.overwrites.cuts import Edge, Window, cuts_of
+from sqlxflow.facts.overwrites.cuts import Edge, Staged, Window, cuts_of
 from sqlxflow.facts.overwrites.doubts import Doubt, Doubter
 from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.stored_rows import Keys
@@ -25,7 +25,7 @@ from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Partitioning
 from sqlxflow.ports import Lookup, Warehouse
-from sqlxflow.script import ends
+from sqlxflow.script import ends, staging
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
 from sqlxflow.script.load import FilteredLoad
@@ -43,6 +43,8 @@ class Loss(NamedTuple):
     rows: list[str]
     # With these, they are lost only in a partition whose rows show it.
     suspects: Suspects | None = None
+    # The table upstream that was built for other days.
+    staged: str = ""
 
 
 class Windows:
@@ -72,6 +74,9 @@ class Windows:
                 doubter = Doubter(self._types, self._now)
                 doubt = Reaches(draft, load.table, warehouse).doubt(cut, doubter)
                 self._losses += [self._doubted(doubt, [])] if doubt else []
+            elif isinstance(cut, Staged):
+                if staging.lacks_days(facts, cut.action, self._now, warehouse):
+                    self._losses.append(self._doubted(cut.doubt, [])._replace(staged=cut.action))
             elif isinstance(cut, Keys):
                 self._losses.append(Loss(cut.text, [self._not_returned(cut.columns)]))
             elif cut.separates:
@@ -82,12 +87,13 @@ class Windows:
     def write_guards(self, deleted: list[Sql], shown: str) -> None:
         """`deleted` picks the rows that the load deletes, and `shown` names a row's partition."""
         draft, line = self._load.draft, self._load.draft.query.line
-        for number, (window, rows, suspects) in enumerate(self._losses, 1):
+        for number, (window, rows, suspects, staged) in enumerate(self._losses, 1):
             name = "partition is cut" + f" by bound {number}" * (len(self._losses) > 1)
             cause = PartitionCut(
                 window=shorten(window, 200),
                 is_unproven=bool(suspects and suspects.is_unproven),
                 has_moved=bool(suspects and suspects.has_moved),
+                staged=staged,
             )
             picking = suspects.picking([*rows, *self.inside], deleted) if suspects else None
             with picking or nullcontext(list[str]()) as more:

@@ -88,6 +88,11 @@ class Condition:
         return self.partitions or self.query.values_of(name)
 
     @property
+    def in_own_rows(self) -> "Condition":
+        """Itself, or what joins its query to the rows that make the table's totals."""
+        return self.query.join.outer.in_own_rows if self.query.join else self
+
+    @property
     def term(self) -> Term:
         return self.test.term
 

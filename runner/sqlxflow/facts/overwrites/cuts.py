@@ -4,7 +4,7 @@
 day. `WHERE DATE(seen_at) >= ...` is not, and neither is `WHERE NOT is_bot`, which does not move.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -64,7 +64,14 @@ class Edge(NamedTuple):
     is_unsure: bool = False
 
 
-Cut = Window | Edge | Doubt | Keys | Drift
+class Staged(NamedTuple):
+    """A table upstream whose bounds may cut a partition, if it was built with other dates."""
+
+    action: str
+    doubt: Doubt
+
+
+Cut = Window | Edge | Doubt | Keys | Drift | Staged
 
 
 class Cuts(NamedTuple):
@@ -81,13 +88,14 @@ def cuts_of(
         if opened_flow(facts, name).understood:
             conditions = conditions_of(facts, name, list(types), by.column)
             drifts = drifts_of(conditions, moment)
-            conditions = [each for each in conditions if not each.query.is_list]
-            return _cuts(conditions, _Finder(types, by, moment, conditions), drifts, moment)
+            own = [each for each in conditions if not each.query.is_list]
+            finder = _Finder(types, by, moment, own)
+            return _cuts(own, finder, [*drifts, *finder.staged(conditions)], moment)
     return Cuts([Doubt("in SQL that could not be followed", [], columns=tuple(types))], [])
 
 
 def _cuts(
-    conditions: list[Condition], finder: "_Finder", drifts: list[Drift], moment: datetime | None
+    conditions: list[Condition], finder: "_Finder", others: list[Cut], moment: datetime | None
 ) -> Cuts:
     reading, kept = [each for each in conditions if each.term.op == "rows"], []
     returning = next((each for each in reading if each.returns_stored_rows), None)
@@ -100,8 +108,8 @@ def _cuts(
         found += (own := list(finder.cuts(condition)))
         # A bound that is guarded as a window needs no second guard.
         if any(isinstance(each, Window) or not condition.partition for each in own):
-            drifts = [each for each in drifts if each.condition is not condition]
-    found += (*finder.uneven_arms(), *drifts)
+            others = [e for e in others if not (isinstance(e, Drift) and e.condition is condition)]
+    found += (*finder.uneven_arms(), *others)
     if kept:
         return Cuts(
             [c._replace(separates=False) if isinstance(c, Window) else c for c in found], kept
@@ -140,6 +148,21 @@ class _Finder:
 
     def uneven_arms(self) -> Iterator[Doubt]:
         return uneven_arms(self._conditions, self._grain, self._doubter, self._moment)
+
+    def staged(self, conditions: list[Condition]) -> Iterable[Staged]:
+        found = {}
+        for each in (c for c in conditions if c.query.upstream and c.origin == "date"):
+            is_whole = each.partition and self._grain.is_whole(each, each.partition)
+            if not each.anchors or (is_whole and not each.beside):
+                continue
+            doubt = self._doubter.if_changed(each.in_own_rows)._replace(text=each.text)
+            query = each.query
+            # A table between the two has the window of the run that built it.
+            while query.reader:
+                action, query = query.values.flow.action, query.reader[0].query
+                if action.kind != "view":
+                    found[action.name] = Staged(action.name, doubt)
+        return found.values()
 
     def cuts(self, condition: Condition) -> Iterator[Cut]:
         term, origin = condition.term, condition.origin

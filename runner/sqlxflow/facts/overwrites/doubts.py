@@ -77,7 +77,7 @@ class Doubter:
 
     def of_drift(self, condition: Condition, test: Term, once: Once, is_guess: bool) -> Doubt:
         """Where its earlier place `is_guess`, only a partition that shrinks is asked about."""
-        own = _own(condition)
+        own = condition.in_own_rows
         found = (
             self.if_smaller(own, test)._replace(columns=()) if is_guess else self.if_changed(own)
         )
@@ -86,11 +86,6 @@ class Doubter:
 
     def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
         return None if condition.query.join else left_out(condition, test, self._moment)
-
-
-def _own(condition: Condition) -> Condition:
-    """The condition that brings it into the rows which make the table's totals."""
-    return _own(condition.query.join.outer) if condition.query.join else condition
 
 
 def without_ends(test: Term) -> Term | None:

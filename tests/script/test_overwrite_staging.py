@@ -1,0 +1,78 @@
+"""A run that selects an overwrite alone loses no row to a table that was built for other days."""
+
+import pytest
+
+from tests.conftest import SETTINGS
+from tests.script.test_overwrite_windows import OVERWRITE
+
+START, END = (f"'${{dataform.projectConfig.vars.{name}}}'" for name in ("start", "end"))
+ROWS = (
+    "SELECT * FROM UNNEST([STRUCT(1 AS id, DATE '2026-03-02' AS day, DATE '2026-03-02' AS placed), "
+    "(2, '2026-03-02', '2026-03-06'), (3, '2026-03-06', '2026-03-06')${MORE}])"
+)
+JOINED = "${ref('x')} AS x JOIN ${ref('stg')} AS s USING (id)"
+BY_VARS = f"placed BETWEEN {START} AND {END}"
+
+
+def define(project, window, rows, more=""):
+    project.write(
+        {
+            "workflow_settings.yaml": SETTINGS + "vars: { start: '2026-03-01', end: '2026-03-09' }",
+            "definitions/x.sqlx": "config { type: 'table' } " + ROWS.replace("${MORE}", more),
+            "definitions/stg.sqlx": "config { type: 'table' } "
+            f"SELECT id, day FROM ${{ref('x')}} WHERE {window}",
+            "definitions/t.sqlx": f"config {{ {OVERWRITE} }} "
+            f"SELECT x.day, COUNT(*) AS n FROM {rows} WHERE x.day >= {START} GROUP BY 1",
+        }
+    )
+
+
+def counts(project):
+    return [n for (n,) in project.rows("SELECT n FROM d.t ORDER BY day")]
+
+
+@pytest.mark.parametrize("rows", [JOINED, "${ref('stg')} AS x"])
+@pytest.mark.parametrize(
+    ("window", "built", "loaded"),
+    [
+        (BY_VARS, ["--vars", "start=2026-03-05"], []),
+        (BY_VARS, ["--vars", "end=2026-03-04"], []),
+        ("placed >= CURRENT_DATE() - 3", ["--as-of", "2026-03-08"], ["--as-of", "2026-03-04"]),
+    ],
+)
+def test_a_table_that_was_built_for_fewer_days_stops_the_load(project, rows, window, built, loaded):
+    define(project, window, rows)
+    project.cli("run", *loaded)
+    project.cli("run", "--actions", "stg", *built)
+    done = project.cli("run", "--actions", "t", *loaded, fails=True)
+    assert "d.stg was last built for other days" in done.output
+    assert counts(project) == [2, 1]
+    project.cli("run", "--actions", "stg", "--actions", "t", *loaded)
+    assert counts(project) == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("window", "built"),
+    [
+        (BY_VARS, []),
+        (BY_VARS, ["--vars", "start=2026-02-01"]),
+        (f"day >= {START}", ["--vars", "start=2026-03-05"]),
+    ],
+)
+def test_one_with_enough_days_or_with_whole_partitions_lets_rows_change(project, window, built):
+    define(project, window, "${ref('stg')} AS x")
+    project.cli("run")
+    define(project, window, "${ref('stg')} AS x", more=", (4, '2026-03-06', '2026-03-06')")
+    project.cli("run", "--actions", "x", "--actions", "stg", *built)
+    project.cli("run", "--actions", "t")
+    assert counts(project) == [2, 2]
+
+
+def test_so_does_a_table_between_the_two_that_was_not_built_again(project):
+    project.write({"definitions/mid.sqlx": "config { type: 'table' } FROM ${ref('stg')}"})
+    define(project, BY_VARS, "${ref('mid')} AS x")
+    project.cli("run")
+    project.cli("run", "--actions", "stg", "--actions", "mid", "--vars", "start=2026-03-05")
+    done = project.cli("run", "--actions", "stg", "--actions", "t", fails=True)
+    assert "d.mid was last built for other days" in done.output
+    assert counts(project) == [2, 1]
