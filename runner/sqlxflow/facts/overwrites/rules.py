@@ -16,10 +16,14 @@ from sqlxflow.facts.time.stamps import writers
 _MARK_NAME = re.compile(
     r"(?:^|[._])(?:last|latest|since|(?:water)?marks?|checkpoints?|cursor)(?:_|$)"
 )
-_LIFETIME = re.compile(
-    r"valid_?(from|to|until)|effective|expir|deadline|until|(^|_)due(_|$)"
-    r"|(^|_)(start|begin|end)s?(_?(date|day|on))?$"
-)
+# What holds on a day ends after it and begins before it, so each side has its own names.
+_LIFETIME = {
+    "start": re.compile(
+        r"valid_?to|effective_?(to|end)|expir|deadline|until|(^|_)due(_|$)"
+        r"|(^|_)ends?(_?(date|day|on))?$"
+    ),
+    "end": re.compile(r"valid_?from|effective|(^|_)(start|begin)s?(_?(date|day|on))?$"),
+}
 _COPY = re.compile(r"snapshot|as_?of|version|dump|export|extract")
 
 
@@ -70,11 +74,12 @@ def picks_what_holds(bound: Bound) -> bool:
     if limit.op == "=":
         return any(_COPY.search(each.text) for each in limit.dating.base.row)
     is_past = bound.side == "start" and _subtracts(limit.value)
-    return has_lifetime(limit.dating.base.row) and not is_past
+    names = (each.text for each in limit.dating.base.row)
+    return any(map(_LIFETIME[bound.side].search, names)) and not is_past
 
 
 def has_lifetime(columns: frozenset[Term]) -> bool:
-    return any(_LIFETIME.search(each.text) for each in columns)
+    return any(name.search(each.text) for name in _LIFETIME.values() for each in columns)
 
 
 def _subtracts(value: Term) -> bool:
