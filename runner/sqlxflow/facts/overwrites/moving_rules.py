@@ -41,16 +41,10 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
 def _may_drift(condition: Condition) -> bool:
     if condition.origin in ("", "fixed") or not condition.columns:
         return False
-    if join := condition.query.join:
-        return _is_dated_by_rows(join.outer)
-    return condition.origin != "watermark" and _is_dated_by_rows(condition)
-
-
-def _is_dated_by_rows(condition: Condition) -> bool:
-    """A partition that is named after the run has whatever a rule lets in then."""
-    if join := condition.query.join:
-        return _is_dated_by_rows(join.outer)
-    return any(each.row for each in condition.anchors)
+    if condition.origin == "watermark" and not condition.query.join:
+        return False
+    # A partition that is named after the run has whatever a rule lets in then.
+    return any(each.row for each in condition.in_own_rows.anchors)
 
 
 def _is_unguarded(condition: Condition, rules: Rules) -> bool:
