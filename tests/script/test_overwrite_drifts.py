@@ -310,10 +310,11 @@ def test_a_joined_table_of_recent_keys_lets_totals_grow(bench, day, columns):
 @pytest.mark.parametrize("column", ["session_start", "start_date", "valid_from"])
 @pytest.mark.parametrize("start", ["TODAY", "TODAY + 1"])
 def test_a_start_on_a_beginning_picks_no_lifetime(bench, column, start):
-    rule = f"JOIN (SELECT id, placed AS {column} FROM d.orders) USING (id) WHERE {column} >= "
-    days = Days(bench, rule + start, "var").add(int("+" in start), 5)
+    rule = f"JOIN d.sessions AS s USING (id) WHERE s.{column} >= {start}"
+    days = Days(bench, rule, "var").add(int("+" in start), 5)
+    bench.sql(f"CREATE TABLE d.sessions AS SELECT id, signed AS {column} FROM d.x")
     assert not days.load(0)
-    assert days.add(5).load(1)
+    assert days.load(1)
 
 
 def test_rows_whose_time_is_up_are_meant_to_go(bench):
