@@ -155,7 +155,7 @@ class Version(Struct, frozen=True, kw_only=True):
     rows: int | None = None
     # The SQL of a view or a routine.
     definition: str = ""
-    # The CREATE of a procedure or a table function in SQL. Its parameters' types may be left out.
+    # The CREATE of a procedure or a function in SQL. Its parameters' types may be left out.
     statement: str = ""
     # Of a routine in any language, as it was written. Some of its CREATE may stand before it.
     body: str = ""

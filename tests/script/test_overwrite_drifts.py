@@ -9,7 +9,6 @@ import pytest
 from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.compiler.manifest import Overrides
 from sqlxflow.compiler.project import compile_project
-from sqlxflow.script import reaches
 from sqlxflow.script.clock import at_moment
 from tests.conftest import SETTINGS
 from tests.script.test_overwrite_windows import OVERWRITE
@@ -67,6 +66,7 @@ WINDOWS = {
     "days": "AND x.day >= DAY - 2",
     "watermark": "${when(incremental(), 'AND x.day >= (SELECT MAX(day) - 2 FROM d.t)')}",
     "one day": "AND x.day = DAY",
+    "from today": "AND x.day >= DAY",
     "none": "",
 }
 
@@ -95,7 +95,7 @@ class Days:
             self._rows += 1
         return self
 
-    def load(self, days, full_refresh=False, may_drop=False, **settings):
+    def load(self, days, full_refresh=False, may_drop=False, staged=(), **settings):
         """Return the cause if it is stopped. Otherwise every stored row must stay."""
         bench, day, before = self.bench, FIRST + timedelta(days), self.stored()
         given = json.dumps({"day": str(day), "other": str(day)})
@@ -103,10 +103,12 @@ class Days:
         bench.sql(f"CREATE OR REPLACE TABLE d.settings AS SELECT DATE '{day}' AS d")
         bench.define(OVERWRITE, self.body, **settings)
         moment = datetime.combine(day, time(6), UTC).timestamp()
-        bench.manifest = at_moment(bench.manifest, bench.action.name, moment)
-        bench.action = bench.manifest.actions[bench.action.name]
-        script, outcome = bench.attempt(full_refresh)
-        assert not outcome.error or isinstance(outcome.cause, PartitionCut), outcome.error
+        code = bench.manifest
+        for name in (f"demo-project.d.{each}" for each in (*staged, "t")):
+            bench.manifest = at_moment(code, name, moment)
+            bench.action = bench.manifest.actions[name]
+            script, outcome = bench.attempt(full_refresh)
+            assert not outcome.error or isinstance(outcome.cause, PartitionCut), outcome.error
         assert may_drop or before <= self.stored(), script.text
         return outcome.cause
 
@@ -150,9 +152,17 @@ def test_each_way_on_works(bench, today):
 
 
 @pytest.mark.parametrize(
-    ("today", "window", "more"),
-    [("clock", "days", 2), ("clock", "watermark", 2), ("var", "days", 2), ("table", "days", 0)],
+    ("today", "window"),
+    [
+        ("clock", "days"),
+        ("clock", "watermark"),
+        ("var", "days"),
+        ("var", "watermark"),
+        ("own var", "days"),
+        ("table", "days"),
+    ],
 )
+@pytest.mark.parametrize("more", [0, 2])
 def test_a_table_that_another_program_loaded_is_guarded_too(bench, today, window, more):
     days = Days(bench, RULES["column"][0], today, window).add(-4, 5)
     bench.sql(f"CREATE TABLE d.t PARTITION BY day AS SELECT DATE '{FIRST}' AS day, 3 AS n")
@@ -167,18 +177,51 @@ def test_a_var_that_the_run_gives_is_not_taken_on_trust(bench):
     given = Overrides(vars={"other": str(FIRST + timedelta(1))})
     bench.manifest = compile_project(bench.project.root, given)
     bench.action = bench.manifest.actions[name]
-    assert "has moved" in bench.failure()
+    assert "nothing records where earlier loads had the bound" in bench.failure()
 
 
 @pytest.mark.parametrize("today", ["own var", "table"])
-def test_a_setting_is_taken_as_it_is_found_and_guarded_from_then_on(bench, today):
+def test_a_setting_with_no_label_is_guarded_from_where_the_user_says_it_stands(bench, today):
     days = Days(bench, RULES["column"][0], today).add(-5, -4)
     bench.sql(f"CREATE TABLE d.t PARTITION BY day AS SELECT DATE '{FIRST}' AS day, 2 AS n")
+    assert not days.load(0), "Every stored row comes back."
+    assert "once with check_merges: false" in str(days.add(5).load(0))
+    assert not days.load(0, check_merges=False)
     assert not days.add(5).load(0)
-    assert "ERROR" not in bench.script().text, "A setting that stays put costs nothing."
-    assert days.load(1)
+    assert days.stored() == {1, 2, 3}
+    assert "has moved" in str(days.load(1))
     assert not days.load(1, may_drop=True, check_merges=False)
     assert not days.add(5).load(1)
+
+
+@pytest.mark.parametrize("today", ["own var", "table"])
+def test_a_setting_that_leaves_no_stored_day_short_needs_no_label(bench, today):
+    days = Days(bench, RULES["column"][0], today).add(-9, day=-9).add(5)
+    bench.sql(f"CREATE TABLE d.t PARTITION BY day AS SELECT DATE '{FIRST}' AS day, 2 AS n")
+    assert not days.add(5).load(0)
+    assert days.stored() == {1, 2}
+
+
+@pytest.mark.parametrize("today", ["own var", "table"])
+def test_an_empty_table_that_was_made_beforehand_needs_nobodys_word(bench, today):
+    days = Days(bench, RULES["column"][0], today).add(-5, -4)
+    bench.sql("CREATE TABLE d.t (day DATE, n INT64) PARTITION BY day")
+    assert not days.load(0)
+    assert not days.add(5).load(0)
+    assert days.add(5, 5).load(1)
+
+
+@pytest.mark.parametrize("today", TODAYS)
+def test_an_end_that_another_program_had_later_is_not_hidden_by_new_rows(bench, today):
+    days = Days(bench, "WHERE signed < TODAY", today).add(0, -1, -1)
+    bench.sql(f"CREATE TABLE d.t PARTITION BY day AS SELECT DATE '{FIRST}' AS day, 1 AS n")
+    assert days.load(0)
+
+
+def test_a_var_that_stays_put_costs_nothing(bench):
+    days = Days(bench, RULES["column"][0], "own var").add(-5, -4)
+    days.load(0)
+    assert "ERROR" not in bench.script().text
 
 
 @pytest.mark.parametrize("today", ["clock", "var"])
@@ -278,11 +321,7 @@ def test_a_rule_in_a_joined_table_drops_no_stored_row(bench, upstream, loses):
     if upstream == "all columns":
         days.body = days.body.replace("x.day", "day")
     for day in (0, 1):
-        days.add(5, 5)
-        built = query.replace("TODAY", f"DATE '{FIRST + timedelta(day)}'")
-        bench.sql(f"CREATE OR REPLACE TABLE d.recent AS {built}")
-        bench.sql(f"CREATE OR REPLACE VIEW d.wide AS {wide}")
-        causes.append(days.load(day))
+        causes.append(days.add(5, 5).load(day, staged=("recent", "wide")))
     assert list(map(bool, causes)) == [False, loses]
 
 
@@ -352,13 +391,6 @@ def test_a_setting_may_stand_for_no_bound_at_all(bench, test, first, stops):
         cause = bench.attempt()[1].cause
     assert bool(cause) == stops
     assert bench.rows("n") == [(2 + stops,)]
-
-
-def test_a_start_that_is_too_dear_to_look_up_may_not_shrink_a_partition(bench, monkeypatch):
-    monkeypatch.setattr(reaches, "_MOST_BYTES", -1)
-    days = Days(bench, "WHERE TIMESTAMP(signed) >= TIMESTAMP(TODAY - 4)", "table").add(5, -4)
-    assert not days.load(0)
-    assert days.load(1)
 
 
 @pytest.mark.parametrize("total", ["COUNT(*)", "SUM(n)"])

@@ -386,6 +386,11 @@ def test_a_condition_that_a_first_build_has_too_may_be_a_rule(bench, test, is_wi
     bench.define(
         OVERWRITE, SELECTS["counts"].format(day="day", rows="d.v" if upstream else f"({rows})")
     )
+    assert not is_right_or_stopped(bench), "Another program has stored a row that it leaves out."
+    bench.run(full_refresh=True)
+    bench.sql("INSERT d.x (id, day, arrived) VALUES (5, '2026-03-02', '2026-03-02')")
+    bench.sql("INSERT d.orders (id, placed) VALUES (5, '2026-03-02')")
+    bench.sql(f"CREATE OR REPLACE TABLE d.v AS {rows}")
     assert is_right_or_stopped(bench) != is_window
 
 

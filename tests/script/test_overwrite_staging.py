@@ -76,3 +76,18 @@ def test_so_does_a_table_between_the_two_that_was_not_built_again(project):
     done = project.cli("run", "--actions", "stg", "--actions", "t", fails=True)
     assert "d.mid was last built for other days" in done.output
     assert counts(project) == [2, 1]
+
+
+@pytest.mark.parametrize("window", [BY_VARS, f"IF(id > 9, TRUE, placed >= {START})"])
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_so_does_one_whose_days_are_not_on_record(project, window, is_ours):
+    define(project, window, "${ref('stg')} AS x", more=", (4, '2026-03-06', '2026-03-06')")
+    project.cli("run")
+    project.cli("run", "--actions", "stg", "--vars", "start=2026-03-05")
+    if not is_ours:
+        project.rows("CREATE OR REPLACE TABLE d.stg AS FROM d.stg")
+    assert "Select that table too" in project.cli("run", "--actions", "t", fails=True).output
+    assert counts(project) == [2, 2]
+    define(project, window, "${ref('stg')} AS x")
+    project.cli("run")
+    assert counts(project) == [2, 1]

@@ -155,8 +155,8 @@ def test_where_they_cannot_be_told_apart_the_load_stops(bench, partition, query,
     [
         (DAYS, ALL, f"WHERE DATE(seen) >= DATE({MARK})", False),
         (DAYS, ALL, f"WHERE DATE(seen) IN (SELECT DATE(seen) FROM d.x WHERE seen > {MARK})", False),
-        (DAYS, ALL, "WHERE id IN (SELECT id FROM d.x)", False),
-        (DAYS, ALL, "WHERE id > 0 AND EXTRACT(HOUR FROM seen) > 1", False),
+        (DAYS, ALL, "WHERE id IN (SELECT id FROM d.x)", True),
+        (DAYS, ALL, "WHERE id > 0 AND EXTRACT(HOUR FROM seen) > 1", True),
         (DAYS, ALL, f"WHERE seen >= TIMESTAMP_TRUNC({MARK}, DAY)", True),
         (
             DAYS,

@@ -123,6 +123,8 @@ class PartitionCut(Found, frozen=True):
     is_unproven: bool = False
     # The condition is a rule of the table's, whose bound stood elsewhere in an earlier load.
     has_moved: bool = False
+    # It is a rule, and no label says where its bound stood.
+    may_have_moved: bool = False
     # The condition is that of this table upstream, which was last built for other days.
     staged: str = ""
 
@@ -130,8 +132,9 @@ class PartitionCut(Found, frozen=True):
         if self.staged:
             return (
                 f"The query may return only part of the partition {self.value}: stored rows do not "
-                f"come back, and {self.staged} was last built for other days than this run's. No "
-                "row was loaded. Select that table too, or give the vars that it was built with."
+                f"come back, and {self.staged} was last built for other days than this run's, or "
+                "by another program. No row was loaded. Select that table too, or give the vars "
+                "that it was built with."
             )
         found = (
             f"The query returns only part of the partition {self.value}, because of its condition "
@@ -142,6 +145,14 @@ class PartitionCut(Found, frozen=True):
                 f"The query may return only part of the partition {self.value}: stored rows do not "
                 f"come back, and what picks them ({self.window}) cannot be checked. Overwriting "
                 "the partition could lose them"
+            )
+        if self.may_have_moved:
+            return (
+                f"The query may return only part of the partition {self.value}: stored rows do not "
+                f"come back, and nothing records where earlier loads had the bound in "
+                f"{self.window}. No row was loaded. If it has not moved, load the table once with "
+                f"check_merges: false in sqlxflow.yaml, which records it. Otherwise put it back "
+                f"first, or {REBUILD}."
             )
         way_on = "Make the query select whole partitions, or use a merge."
         if self.has_moved:

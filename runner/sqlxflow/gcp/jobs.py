@@ -86,7 +86,8 @@ def needs_statements(job: QueryJob) -> bool:
         return _kind(job) in ("SCRIPT", "") or _children(job) > 0
     # Only its statements may tell why a script shows no bytes.
     unbilled = field(job, _BILLED) is None
-    return _children(job) > 0 and (unbilled or bool(_MAY_CHANGE_ROWS.search(_sql(job))))
+    tells = NOTICE_COLUMN in _sql(job) or bool(_MAY_CHANGE_ROWS.search(_sql(job)))
+    return _children(job) > 0 and (unbilled or tells)
 
 
 def outcome(job: QueryJob, statements: Sequence[QueryJob] | None) -> JobOutcome:

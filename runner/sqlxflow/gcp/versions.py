@@ -141,5 +141,6 @@ def _statement(target: Target, routine: Resource) -> str:
     head, body = f"{target.sql}({', '.join(names)})", routine["definitionBody"]
     return {
         "PROCEDURE": f"CREATE PROCEDURE {head} BEGIN\n{body}\n;\nEND",
+        "SCALAR_FUNCTION": f"CREATE FUNCTION {head} AS (\n{body}\n)",
         "TABLE_VALUED_FUNCTION": f"CREATE TABLE FUNCTION {head} AS\n{body}",
     }.get(routine.get("routineType", ""), "")

@@ -13,6 +13,7 @@ from sqlxflow.causes import Cause
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.errors import Diagnostic
 from sqlxflow.compiler.manifest import Action, Manifest, Sql, Statements
+from sqlxflow.facts.project import Facts
 from sqlxflow.facts.repeats import History, temporary
 from sqlxflow.facts.statements import Statement, Unrunnable, open_transaction, split
 from sqlxflow.facts.tokens import tokenize
@@ -49,8 +50,10 @@ class Draft:
         self.hides_values = False
         # An append leaves out the rows whose values in these columns the table has.
         self.only_new: list[str] = []
-        # The value of each query that was sent to find where a bound stands.
-        self.looked_up: dict[str, object] = {}
+        # Of an overwrite: the project with the views and routines of others that it reads, and
+        # the statements that report where its bounds stand.
+        self.upstream: Facts | None = None
+        self.reports: list[str] = []
         self.effect = "run"
         self.notices: list[str] = []
         self.patch_before: MetadataPatch | None = None
@@ -182,6 +185,10 @@ class Draft:
         self._guards[start] = cause
         return f"{literal(start)} || {value}"
 
+    def label(self, labels: dict[str, str]) -> None:
+        """Give the table these, once it is loaded."""
+        self.action = replace(self.action, labels=self.action.labels | labels)
+
     def patch_first(self, **changes: Any) -> None:
         self.patch_before = replace(self.patch_before or MetadataPatch(), **changes)
 
@@ -237,6 +244,8 @@ class Draft:
                     top, bottom = step.tokens[0].start, step.tokens[-1].end
                     rows = first + statement.row_at(top), first + statement.row_at(bottom)
                     self._unrepeatable.append(rows)
+        for report in self.reports if then_query else ():
+            self.write(report, why="Report where this bound stands, for the next load's guard.")
         if then_query and self._body:
             self.history.reads(self.query.tokens)
 

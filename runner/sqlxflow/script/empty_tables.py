@@ -13,7 +13,7 @@ from sqlxflow.script.partitions import unfiltered
 def from_the_start(load: Draft, table: Table, warehouse: Warehouse) -> Draft:
     """Return the load, or if it has no watermark to start from, one with a first build's query."""
     action = load.action
-    if not action.incremental or not _needs_rows(load) or not _is_empty(load, table, warehouse):
+    if not action.incremental or not _needs_rows(load) or not is_empty(load, table, warehouse):
         return load
     # The table is not new, so what follows its creation must not run again.
     first = replace(action.statements, post_operations=action.incremental.post_operations)
@@ -22,7 +22,7 @@ def from_the_start(load: Draft, table: Table, warehouse: Warehouse) -> Draft:
     return draft
 
 
-def _is_empty(load: Draft, table: Table, warehouse: Warehouse) -> bool:
+def is_empty(load: Draft, table: Table, warehouse: Warehouse) -> bool:
     """BigQuery counts rows for free, but for those that are still being streamed."""
     target = load.action.target
     (version,) = warehouse.versions([Lookup(target, "output")])

@@ -6,8 +6,6 @@ The table keeps it in a label, so that it holds on any backend and needs no run 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from msgspec.structs import replace
-
 from sqlxflow.facts.project import facts_of
 from sqlxflow.metadata import Table
 from sqlxflow.script.clock import moment_of
@@ -58,5 +56,4 @@ def after_load(draft: Draft, table: Table) -> datetime | None:
 
 def record(draft: Draft, old: Table | None, end: datetime | None) -> None:
     if end or (old and LABEL in old.labels):
-        value = str(max(0, (end - _EPOCH) // _TICK)) if end else ""
-        draft.action = replace(draft.action, labels=draft.action.labels | {LABEL: value})
+        draft.label({LABEL: str(max(0, (end - _EPOCH) // _TICK)) if end else ""})

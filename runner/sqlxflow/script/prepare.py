@@ -23,6 +23,7 @@ from sqlxflow.script import (
     outputs,
     partitions,
     rebuild,
+    reports,
     staging,
     swap,
 )
@@ -108,7 +109,7 @@ def finalize(
     action: Action, script: Script, outcome: JobOutcome, warehouse: Warehouse
 ) -> JobOutcome:
     """Do what is left once a script's job has ended, and return the attempt's outcome."""
-    outcome = outcomes.with_cause(script, outcome)
+    outcome, patch = reports.taken(outcomes.with_cause(script, outcome), script.patch_after)
     if script.warns and isinstance(outcome.cause, AssertionFailed):
         warning = (
             f"warning: {outcome.error} Its severity is warn, so it blocks nothing. "
@@ -125,9 +126,9 @@ def finalize(
     # that, and would pass a retry if its labels were set.
     is_stopped = isinstance(outcome.cause, PartitionCut | HistoryAtStake)
     may_have_loaded = outcome.committed_lines != () and not is_stopped
-    if script.patch_after and (not outcome.error or may_have_loaded):
+    if patch and (not outcome.error or may_have_loaded):
         try:
-            warehouse.patch(action.target, script.patch_after)
+            warehouse.patch(action.target, patch)
         except PermanentError as rejection:
             if not outcome.error:
                 outcome = _failed(outcome, MetadataNotSet(str(rejection)))

@@ -1,128 +1,158 @@
 """How far each moving bound of an overwrite's rules has reached since the table was built.
 
-The table keeps that in labels, so that it holds on any backend and needs no run state.
+The table keeps that in labels, so that it holds on any backend and needs no run state. A bound
+with no label may have stood anywhere.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-
-from msgspec.structs import replace
+from functools import cached_property
 
 from sqlxflow.facts.outline.flow import UNREADABLE
 from sqlxflow.facts.outline.opened import opened_flow
-from sqlxflow.facts.overwrites.doubts import Doubt, Doubter
+from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, Doubter
 from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.moving_rules import drifts_of
-from sqlxflow.facts.overwrites.positions import Position
+from sqlxflow.facts.overwrites.positions import Position, further
 from sqlxflow.facts.overwrites.tracing import conditions_of
-from sqlxflow.facts.project import facts_of
+from sqlxflow.facts.project import facts_of, named_by
+from sqlxflow.facts.texts import texts_of
+from sqlxflow.facts.tokens import names_in, tokenize
 from sqlxflow.metadata import Table
-from sqlxflow.ports import Lookup, PermanentError, Warehouse
+from sqlxflow.ports import Lookup, PermanentError, Warehouse, described
+from sqlxflow.script import reports
 from sqlxflow.script.clock import moment_of
+from sqlxflow.script.columns import named
 from sqlxflow.script.draft import Draft
+from sqlxflow.script.empty_tables import is_empty
 from sqlxflow.script.partitions import read_partitioning
 from sqlxflow.script.stored_code import with_views
-
-_LABELS = ("sqlxflow_start_", "sqlxflow_end_")
-# A table of settings is far smaller. What a larger one gives follows its data.
-_MOST_BYTES = 100 * 2**20
 
 
 class Reaches:
     def __init__(self, draft: Draft, table: Table | None, warehouse: Warehouse) -> None:
-        self._draft, self._warehouse = draft, warehouse
+        self._draft, self._table, self._warehouse = draft, table, warehouse
         self._labels = table.labels if table else {}
         self._moment = moment_of(draft.manifest)
         self._now = self._moment or datetime.now(UTC)
+        own, name = facts_of(draft.manifest), draft.action.name
+        self.facts = draft.upstream = draft.upstream or with_views(own, name, warehouse)
 
     def record(self, first_build: bool) -> None:
         """Have the table labelled once it is loaded. A reach only grows, so a failure is safe."""
-        draft, found = self._draft, dict[str, int]()
-        for drift in self._drifts() if draft.settings.check_merges else ():
-            label, last = _label(drift), None if first_build else self._recorded(drift)
-            # Loads before ours had earlier starts, and so may have had a table upstream.
-            is_first = first_build and not (drift.by_clock and drift.condition.query.upstream)
-            is_known = is_first or last is not None or drift.is_setting or not drift.is_start
-            present = self._present(drift) if is_known and not drift.is_tied(self._now) else None
-            numbers = [n for n in (present and present.number, last, found.get(label)) if n]
-            if numbers or present:
-                found[label] = (min if drift.is_start else max)(numbers, default=0)
-        stale = {key: "" for key in self._labels if key.startswith(_LABELS)}
-        labels = stale | {key: str(number) for key, number in found.items()}
-        draft.action = replace(draft.action, labels=draft.action.labels | labels)
+        draft, found = self._draft, dict[str, Position]()
+        for drift in filter(self._counts, self._drifts()):
+            first_build = first_build or self._is_empty
+            # With the checks off, the user vouches for where the bound stands.
+            is_new = first_build or not draft.settings.check_merges
+            label, last = self._label(drift), None if is_new else self._recorded(drift)
+            # A table upstream may have been built when the clock had an earlier start.
+            is_new &= not (drift.is_start and drift.by_clock and drift.condition.query.upstream)
+            if not (is_new or last):
+                continue
+            reach = self._present(drift)
+            if sql := self._reported(drift, first_build):
+                draft.reports.append(reports.statement(label, last, sql))
+                continue
+            if not (reach or drift.is_start or drift.condition.is_in_first_build) and is_new:
+                # A first build with no end has all that there is so far.
+                reach = Position.of(datetime.now(UTC))
+            if reach:
+                found[label] = further(drift.is_start, reach, last, found.get(label))
+        stale = {key: "" for key in self._labels if key.startswith(reports.LABELS)}
+        draft.label(stale | {key: reach.label for key, reach in found.items()})
 
     def doubt(self, drift: Drift, doubter: Doubter) -> Doubt | None:
         """None unless it may leave out rows that it let into a stored partition."""
-        present, last = self._present(drift), self._recorded(drift)
-        if present is None:
-            is_moving = drift.is_start and not drift.is_setting
-            is_time = drift.bound.is_dated and not drift.condition.partition
-            return _asked(drift, doubter, None, not is_moving) if is_moving or is_time else None
-        if drift.is_tied(self._now):
+        if not self._counts(drift) or self._is_empty:
             return None
-        if drift.is_start and drift.is_setting and last is None:
-            # A var that a run gives may differ in each. What the project keeps mostly stays put.
-            is_given = bool(drift.bound.drivers.vars & self._draft.manifest.overrides.vars.keys())
-            return _asked(drift, doubter, None, is_guess=not is_given)
-        if drift.is_start:
-            reach = self._earliest(drift, present, last)
-            if reach is not None and reach >= present.number:
-                return None
-            return _asked(drift, doubter, None if reach is None else Position(reach, present.like))
-        # With no label, another program has loaded it, with any rows that there were by then.
-        is_guess = last is None and present.is_time and not drift.condition.partition
-        reach = Position.of(self._last_change()).number if is_guess else last
-        if reach is None or reach <= present.number:
+        present, reach = self._present(drift), self._recorded(drift)
+        if present and drift.is_start and drift.bound.follows == {"clock"}:
+            reach = self._earliest(drift, present, reach)
+        if present and reach and further(drift.is_start, present, reach) == present:
             return None
-        return _asked(drift, doubter, Position(reach, present.like), is_guess)
+        if reach and not drift.takes(reach):
+            return None
+        return doubter.of_drift(drift.condition, *drift.asked(reach), is_unknown=not reach)
 
-    def _earliest(self, drift: Drift, present: Position, last: int | None) -> int | None:
-        """None if the start may have been anywhere."""
-        if drift.bound.follows != {"clock"} or (last is not None and last >= present.number):
+    def has_moved(self, drift: Drift, once: Callable[[str], str]) -> str:
+        """A test for the script, where only that can tell. `once` holds a value in a variable."""
+        sql, reach = self._reported(drift, first_build=False), self._recorded(drift)
+        return reach.is_left_by(once(sql), drift.is_start) if sql and reach else ""
+
+    def _counts(self, drift: Drift) -> bool:
+        """Tell whether it bounds a time or an id, and may differ between loads of a partition."""
+        if drift.is_foreseen(self._now):
+            return bool(self._present(drift)) and not drift.is_tied(self._now)
+        return drift.bound.is_dated or drift.is_id or self._has_time_type(drift)
+
+    def _has_time_type(self, drift: Drift) -> bool:
+        action, project = drift.limit.values.flow.action, self._draft.manifest.project
+        targets = {str(target).lower(): target for target, _ in named_by(action, project)}
+        compared = drift.condition.term if drift.inputs else drift.limit.dating.base
+        for column in compared.leaves:
+            for target in filter(None, (targets.get(each.table) for each in column.sources)):
+                with suppress(PermanentError):
+                    table = described(self._warehouse, target)
+                    if table and (own := named(table.columns, column.text)) and own.type in TIMES:
+                        return True
+        return False
+
+    def _earliest(self, drift: Drift, present: Position, last: Position | None) -> Position | None:
+        """Of a start that follows the clock. None if it may have been anywhere."""
+        if last and last.number >= present.number:
             return last
-        then = drift.first_load(self._now, self._last_change(), exactly=last is not None)
+        then = drift.first_load(self._now, self.last_change, exactly=bool(last))
         earlier = drift.at(then) if then else None
-        return max(earlier.number, last or 0) if earlier else last
+        return further(False, earlier, last) if earlier else last
 
-    def _last_change(self) -> datetime:
+    def _recorded(self, drift: Drift) -> Position | None:
+        found = Position.of_label(self._labels.get(self._label(drift), ""))
+        if found or drift.is_start or drift.bound.follows != {"clock"}:
+            return found
+        # Another program has loaded it, and the clock was no further by then.
+        return drift.at(self.last_change)
+
+    def _present(self, drift: Drift) -> Position | None:
+        return drift.at(datetime.now(UTC) if drift.is_real_time else self._now)
+
+    def _reported(self, drift: Drift, first_build: bool) -> str:
+        """The SQL of a bound that only the script can work out. Empty if it cannot either."""
+        condition, sql = drift.condition, drift.sql(self._moment)
+        if not sql or drift.is_foreseen(self._now):
+            return ""
+        if condition.query.upstream:
+            try:
+                self._warehouse.estimate(f"SELECT {sql}")
+            except PermanentError:
+                return ""
+        elif first_build:
+            first, later = (self._names(each) for each in (True, False))
+            lacks = (later - first) & names_in(tokenize(sql))
+            return "" if lacks or not condition.is_in_first_build else sql
+        return sql
+
+    def _names(self, first_build: bool) -> set[str]:
+        return names_in(tokenize(" ".join(texts_of(self._draft.action, first_build))))
+
+    def _label(self, drift: Drift) -> str:
+        return f"sqlxflow_{drift.name}" + "_read" * (not drift.is_foreseen(self._now))
+
+    @cached_property
+    def last_change(self) -> datetime:
         [version] = self._warehouse.versions([Lookup(self._draft.action.target, "output")])
         return datetime.fromtimestamp(version.changed_at, UTC) if version else self._now
 
-    def _recorded(self, drift: Drift) -> int | None:
-        text = self._labels.get(_label(drift), "")
-        return int(text) if text.isdecimal() else None
-
-    def _present(self, drift: Drift) -> Position | None:
-        return drift.at(self._now, self._look_up)
-
-    def _look_up(self, value: str) -> object:
-        known, sql = self._draft.looked_up, f"SELECT {value} AS bound"
-        if sql not in known:
-            known[sql] = None
-            # The pre-operations may have yet to make the table.
-            with suppress(PermanentError):
-                if (self._warehouse.estimate(sql) or 0) <= _MOST_BYTES:
-                    known[sql] = self._warehouse.query(sql)[0]["bound"]
-        return known[sql]
+    @cached_property
+    def _is_empty(self) -> bool:
+        return bool(self._table and is_empty(self._draft, self._table, self._warehouse))
 
     def _drifts(self) -> list[Drift]:
         name, by = self._draft.action.name, read_partitioning(self._draft.action.partition_by)
-        if not (by and by.column):
-            return []
-        facts = with_views(facts_of(self._draft.manifest), name, self._warehouse)
         with suppress(*UNREADABLE):
-            columns = {
-                by.column,
-                *(column for column, _ in opened_flow(facts, name).output.columns),
-            }
-            conditions = conditions_of(facts, name, sorted(columns), by.column)
-            return drifts_of(conditions, self._moment)
+            if by and by.column:
+                given = (column for column, _ in opened_flow(self.facts, name).output.columns)
+                columns = sorted({by.column, *given})
+                return drifts_of(conditions_of(self.facts, name, columns, by.column), self._moment)
         return []
-
-
-def _label(drift: Drift) -> str:
-    return f"sqlxflow_{drift.name}"
-
-
-def _asked(drift: Drift, doubter: Doubter, reach: Position | None, is_guess: bool = False) -> Doubt:
-    return doubter.of_drift(drift.condition, *drift.asked(reach), is_guess)

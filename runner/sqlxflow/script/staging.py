@@ -4,9 +4,8 @@ A run may select the overwrite alone, with other vars or for another moment. The
 no longer says what it holds, so the table keeps that in a label.
 """
 
+import zlib
 from datetime import UTC, datetime, timedelta
-
-from msgspec.structs import replace
 
 from sqlxflow.compiler.cycles import reachable
 from sqlxflow.facts.project import Facts, cached, facts_of
@@ -15,42 +14,60 @@ from sqlxflow.ports import Warehouse
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import Draft
 
-# Its start and its end in seconds since 1970, with a hyphen between. An open side is empty.
+# Its start and its end in seconds since 1970, with a hyphen between. An open side is empty. Where
+# they cannot be worked out, it is `v` and a checksum of the vars that they follow.
 _LABEL = "sqlxflow_window"
 
 
 def record(draft: Draft, old: Table | None) -> None:
     action, facts = draft.action, facts_of(draft.manifest)
     is_feeder = action.kind in ("table", "operations") and action.name in _feeders(facts)
-    sides = _sides(facts, action.name, moment_of(draft.manifest)) if is_feeder else (None, None)
-    value = "-".join("" if each is None else str(each) for each in sides).removesuffix("-")
+    value = _label(facts, action.name, moment_of(draft.manifest)) if is_feeder else ""
     if action.leaves_table and (value or (old and _LABEL in old.labels)):
-        draft.action = replace(action, labels=action.labels | {_LABEL: value})
+        draft.label({_LABEL: value})
 
 
 def lacks_days(facts: Facts, name: str, moment: datetime | None, warehouse: Warehouse) -> bool:
-    """Tell whether a table was built for less than this run would build it for."""
-    table = warehouse.describe(facts.manifest.actions[name].target)
-    first, _, last = (table.labels.get(_LABEL, "") if table else "").partition("-")
-    start, end = _sides(facts, name, moment)
-    starts_later = first.isdecimal() and (start is None or int(first) > start)
-    return starts_later or (last.isdecimal() and (end is None or int(last) < end))
+    """Tell whether a table may have been built for less than this run would build it for."""
+    target, wanted = facts.manifest.actions[name].target, _label(facts, name, moment)
+    if not (wanted and (table := warehouse.describe(target))):
+        return False
+    built = table.labels.get(_LABEL) or _without_label(facts, name, warehouse)
+    if "-" not in built or "-" not in wanted:
+        return built != wanted
+    (first, last), (start, end) = (
+        [int(side) if side.isdecimal() else None for side in each.partition("-")[::2]]
+        for each in (built, wanted)
+    )
+    starts_later = first is not None and (start is None or first > start)
+    return starts_later or (last is not None and (end is None or last < end))
 
 
-def _sides(facts: Facts, name: str, moment: datetime | None) -> tuple[int | None, int | None]:
+def _without_label(facts: Facts, name: str, warehouse: Warehouse) -> str:
+    """Another program has built it. Only a start by the clock can be told from when that was."""
+    from sqlxflow.facts.time.windows import window
+
+    found = window(facts, name)
+    if found.vars or found.closed:
+        return ""
+    changed_at = warehouse.changed_at(facts.manifest.actions[name].target)
+    return _label(facts, name, datetime.fromtimestamp(changed_at, UTC))
+
+
+def _label(facts: Facts, name: str, moment: datetime | None) -> str:
+    """Empty if it is built for the same days in every run."""
     # It brings in the reading of dates, which the functions load only when they need it.
     from sqlxflow.facts.time.windows import span, window
 
-    now = datetime.now(UTC)
-    if not (found := span(facts, name, moment or now)):
-        return None, None
+    now, usual = datetime.now(UTC), window(facts, name)
+    found = span(facts, name, moment or now)
     # Up to the present is all that there is, however long ago that was.
-    is_present = not window(facts, name).vars and now - (moment or now) < timedelta(hours=1)
-    start, end = (
-        max(0, int(each.timestamp())) if each else None
-        for each in (found.start, None if is_present else found.end)
-    )
-    return start, end
+    is_present = not usual.vars and now - (moment or now) < timedelta(hours=1)
+    if found and (found.start or found.end):
+        sides = (found.start, None if is_present else found.end)
+        return "-".join(str(max(0, int(each.timestamp()))) if each else "" for each in sides)
+    given = [facts.manifest.vars.get(each) for each in sorted(usual.vars)]
+    return f"v{zlib.crc32(repr(given).encode()):08x}" if given else ""
 
 
 @cached

@@ -1,4 +1,4 @@
-"""The procedures, table functions and views that actions use, and the project does not define.
+"""The procedures, functions and views that actions use, and the project does not define.
 
 Their SQL is fetched from the warehouse, with no job, so that it can be read like the project's own.
 """
@@ -17,7 +17,6 @@ from sqlxflow.script.layout import at_line
 
 # It is searched for in the text, since dynamic SQL may hold it too. BQ has BigQuery's own.
 _CALL = re.compile(r"\bCALL\s+(?!`?BQ\.)([\w`:-]+(?:\.[\w`-]+)+)\s*\(", re.IGNORECASE)
-_GIVES_ROWS = re.compile(r"CREATE\s+(OR\s+REPLACE\s+)?(TABLE|PROCEDURE)\s", re.IGNORECASE)
 
 
 class _Stored(NamedTuple):
@@ -62,8 +61,7 @@ def with_views(facts: Facts, name: str, warehouse: Warehouse) -> Facts:
     def defining(target: Target, version: Version) -> _Stored | None:
         if version.definition and not version.body:
             return _Stored(target, "view", version.definition)
-        gives_rows = _GIVES_ROWS.match(version.statement)
-        return _Stored(target, "operations", version.statement) if gives_rows else None
+        return _Stored(target, "operations", version.statement) if version.statement else None
 
     return _extended(facts, [name], lambda: warehouse, read, defining)
 

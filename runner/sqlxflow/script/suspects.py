@@ -49,7 +49,7 @@ class Suspects:
         source, compares = doubt.left_out, doubt.totals is not None
         self._by_shards = bool(source and source.is_dated_as_shards and compares and not by.bounds)
         self._in_source = [self._left_out(source)] if source else []
-        self.is_unproven, self.has_moved = not source, doubt.has_moved
+        self.is_unproven, self.moves = not source, doubt.moves
 
     @contextmanager
     def picking(self, rows: list[str], deleted: list[Sql]) -> Iterator[list[str]]:
@@ -114,9 +114,14 @@ class Suspects:
             f"{table} AS {alias}" for table, alias in zip(source.tables, aliases, strict=True)
         )
         fails = [f"({sql(source.condition)}) IS NOT TRUE"] * bool(source.condition)
+        earlier = [f"({sql(source.earlier)})"] * bool(source.earlier)
+        if source.keys and earlier:
+            # A row that passes now is its key's match, whatever it did earlier.
+            earlier = [f"({earlier[0]} OR ({sql(source.condition)}))"]
         tests = [
             *([] if source.keys else fails),
-            *(f"({sql(each)})" for each in (source.earlier, *source.passed) if each),
+            *earlier,
+            *(f"({sql(each)})" for each in source.passed if each),
             *[f"_TABLE_SUFFIX >= {_FIRST_SHARD}"] * self._by_shards,
         ]
         if source.joined:

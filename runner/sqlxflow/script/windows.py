@@ -18,19 +18,17 @@ from sqlxflow.facts.overwrites.cuts import Edge, Staged, Window, cuts_of
 from sqlxflow.facts.overwrites.doubts import Doubt, Doubter
 from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.stored_rows import Keys
-from sqlxflow.facts.project import facts_of
 from sqlxflow.facts.time.dates import is_multiple
 from sqlxflow.facts.time.periods import Period
 from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Partitioning
-from sqlxflow.ports import Lookup, Warehouse
+from sqlxflow.ports import Warehouse
 from sqlxflow.script import ends, staging
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
 from sqlxflow.script.load import FilteredLoad
 from sqlxflow.script.reaches import Reaches
-from sqlxflow.script.stored_code import with_views
 from sqlxflow.script.suspects import Suspects, partition_of, where
 
 ORIGIN = "the query's window"
@@ -45,6 +43,8 @@ class Loss(NamedTuple):
     suspects: Suspects | None = None
     # The table upstream that was built for other days.
     staged: str = ""
+    # None is lost unless this holds, which the script can tell without reading them.
+    only_if: str = ""
 
 
 class Windows:
@@ -52,7 +52,6 @@ class Windows:
         self, load: FilteredLoad, partitioning: Partitioning, warehouse: Warehouse
     ) -> None:
         self._load, self._by, draft = load, partitioning, load.draft
-        self._warehouse = warehouse
         self._types = {each.name.lower(): each.type for each in load.columns}
         self._now = moment_of(draft.manifest)
         self._stored = partition_of(partitioning, quoted(load.target, partitioning.column))
@@ -60,9 +59,9 @@ class Windows:
         # What the rows to delete must meet.
         self.inside: list[str] = []
         self._losses: list[Loss] = []
-        name = draft.action.name
-        facts = with_views(facts_of(draft.manifest), name, warehouse)
-        cuts = cuts_of(facts, name, self._types, partitioning, self._now)
+        self._reaches = Reaches(draft, load.table, warehouse)
+        facts = self._reaches.facts
+        cuts = cuts_of(facts, draft.action.name, self._types, partitioning, self._now)
         returned = self._sql(cuts.brought_back)
         self._unreturned = [f"({returned}) IS NOT TRUE"] if returned else []
         for cut in cuts.found:
@@ -71,9 +70,7 @@ class Windows:
             elif isinstance(cut, Doubt):
                 self._losses.append(self._doubted(cut, []))
             elif isinstance(cut, Drift):
-                doubter = Doubter(self._types, self._now)
-                doubt = Reaches(draft, load.table, warehouse).doubt(cut, doubter)
-                self._losses += [self._doubted(doubt, [])] if doubt else []
+                self._losses += self._of_drift(cut)
             elif isinstance(cut, Staged):
                 if staging.lacks_days(facts, cut.action, self._now, warehouse):
                     self._losses.append(self._doubted(cut.doubt, [])._replace(staged=cut.action))
@@ -87,16 +84,19 @@ class Windows:
     def write_guards(self, deleted: list[Sql], shown: str) -> None:
         """`deleted` picks the rows that the load deletes, and `shown` names a row's partition."""
         draft, line = self._load.draft, self._load.draft.query.line
-        for number, (window, rows, suspects, staged) in enumerate(self._losses, 1):
+        for number, (window, rows, suspects, staged, only_if) in enumerate(self._losses, 1):
             name = "partition is cut" + f" by bound {number}" * (len(self._losses) > 1)
             cause = PartitionCut(
                 window=shorten(window, 200),
                 is_unproven=bool(suspects and suspects.is_unproven),
-                has_moved=bool(suspects and suspects.has_moved),
+                has_moved=bool(suspects and suspects.moves == "moved"),
+                may_have_moved=bool(suspects and suspects.moves == "unknown"),
                 staged=staged,
             )
             picking = suspects.picking([*rows, *self.inside], deleted) if suspects else None
-            with picking or nullcontext(list[str]()) as more:
+            why = "Has this bound moved in from where an earlier load had it?"
+            moved = draft.block(f"IF {only_if} THEN", "END IF", why, line) if only_if else None
+            with moved or nullcontext(), picking or nullcontext(list[str]()) as more:
                 draft.write(
                     f"SELECT ERROR({draft.guard(name, cause, shown)})",
                     f"FROM {draft.action.target.sql} AS {self._load.target}",
@@ -105,6 +105,11 @@ class Windows:
                     why="Stop if the query's window cuts through a stored partition.",
                     line=line,
                 )
+
+    def _of_drift(self, drift: Drift) -> Iterator[Loss]:
+        if doubt := self._reaches.doubt(drift, Doubter(self._types, self._now)):
+            only_if = self._reaches.has_moved(drift, self._once)
+            yield self._doubted(doubt, [])._replace(only_if=only_if)
 
     def _outside(self, window: Window) -> list[str]:
         if not window.pieces:
@@ -170,7 +175,7 @@ class Windows:
         yield Loss(edge.text, cut)
 
     def _doubted(self, doubt: Doubt, rows: list[str]) -> Loss:
-        return self._loss(doubt, rows, is_sure=doubt.is_end and self._is_behind(doubt))
+        return self._loss(doubt, rows, is_sure=doubt.is_end and self._is_behind())
 
     def _loss(self, doubt: Doubt, rows: list[str], is_sure: bool) -> Loss:
         """Where it `is_sure`, the stored rows are not compared first."""
@@ -178,18 +183,15 @@ class Windows:
             doubt = doubt._replace(totals=None)
         return Loss(doubt.text, rows, Suspects(self._load, self._by, doubt, self._sql))
 
-    def _is_behind(self, doubt: Doubt) -> bool:
+    def _is_behind(self) -> bool:
         """Tell whether the table is known to have been loaded up to a later end than this."""
         last, end = ends.recorded(self._load.table), ends.of_load(self._load.draft)
-        if not end or last or doubt.is_counted:
-            return bool(last and end and end < last)
-        # Another program has loaded it, with any rows that there were by then.
-        [version] = self._warehouse.versions([Lookup(self._load.action.target, "output")])
-        return bool(version and end.timestamp() < version.changed_at)
+        # With no label, another program has loaded it, with any rows that there were by then.
+        return bool(end and end < (last or self._reaches.last_change))
 
     def _moved_back(self, edge: Edge, doubt: Doubt, cut: list[str], start: str) -> Loss:
         """An end inside a stored partition loses rows only if an earlier load had a later one."""
-        if self._is_behind(doubt):
+        if self._is_behind():
             return self._loss(doubt, cut, is_sure=True)
         if (last := ends.recorded(self._load.table)) and ends.of_load(self._load.draft):
             # The last load tells only of the partition in which it ended.

@@ -6,5 +6,5 @@ expressions    an expression -> a term, whose names are resolved
 queries        a query -> a relation: its columns, and the filters that its rows have passed
 flow           a script -> what each statement writes, and from what
 filters        a relation's filters one by one, and the columns that its joins make equal
-opened             a flow that also reads the bodies of table functions and procedures
+opened             a flow that also reads the bodies of functions and procedures
 """

@@ -1,17 +1,18 @@
-"""An outline that follows rows further: into table functions, procedures and staging tables."""
+"""An outline that follows rows further: into functions, procedures and staging tables."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.changes import Procedure, Run, procedures_in
+from sqlxflow.facts.mentions import mentions
 from sqlxflow.facts.outline.expressions import Scope
 from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.outline.nesting import Items, index_of, inside, key, name_of, nest, split
-from sqlxflow.facts.outline.terms import Locus, Relation, Source, Term, table
+from sqlxflow.facts.outline.terms import Locus, Relation, Source, Term, either, table
 from sqlxflow.facts.project import Facts
 from sqlxflow.facts.statements import defines_procedure
-from sqlxflow.facts.texts import branch_of, steps_of
+from sqlxflow.facts.texts import READS_CLOCK, branch_of, steps_of
 from sqlxflow.facts.tokens import tokenize
 from sqlxflow.googlesql.lexer import find
 from sqlxflow.googlesql.splitter import Segment, split_script
@@ -33,6 +34,7 @@ class Opened(Flow):
         self.stored_arms: list[Relation] = []
         # Before its query it runs SQL that comes from data, and that may fill any table.
         self.runs_unseen_sql, self._run = False, Run(lambda _: [])
+        self._called: set[str] = set()
         super().__init__(facts, facts.manifest.actions[name], first_build=False)
 
     def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
@@ -70,14 +72,42 @@ class Opened(Flow):
         for text, (_, parameters, (first, *body)) in self._procedures(name):
             begin, names = find(first.control, 0, "BEGIN"), map(str.lower, parameters)
             given = {n: self.term(each, Scope()) for n, each in zip(names, arguments, strict=False)}
-            caller = self.text, self.variables, self._blocks
+            caller, before = (self.text, self.variables, self._blocks), dict(given)
             self.text, self.variables, self._blocks = len(self.texts), given, [*self._blocks]
             self.texts.append(text)
             for step in (first._replace(control=first.control[begin + 1 :]), *body[:-1]):
                 self._control(step.control)
                 self._statement(step, is_own_query=False)
+            final = self.variables
             self.text, self.variables, self._blocks = caller
+            for parameter, argument in zip(map(str.lower, parameters), arguments, strict=False):
+                variable = name_of(argument[0]) if len(argument) == 1 else ""
+                if variable in self.variables and final[parameter] is not before[parameter]:
+                    # Only an OUT parameter's value comes back, and not all warehouses tell which.
+                    self._assign(variable, either([self.variables[variable], final[parameter]]))
             return
+
+    def _assign(self, name: str, new: Term) -> None:
+        if new.row:
+            # EXECUTE IMMEDIATE ... INTO takes it from a query of one row.
+            new = Term("subquery", [new], relation=Relation(sources=new.row_sources))
+            new.row = frozenset()
+        super()._assign(name, new)
+
+    def _call(self, items: Items, scope: Scope) -> Term:
+        """A stored function that reads the clock or a table is read like a temporary one."""
+        name = items[0].key.removeprefix("SAFE.").lower()
+        is_stored = "." in name and name not in self._called and len(self.texts) < _MOST_TEXTS
+        for text, definition in self._definitions(name.replace("`", "")) if is_stored else ():
+            body = definition[index_of(definition, "AS") + 1 :][:1]
+            if key(body, 0) == "(" and (READS_CLOCK.search(text) or mentions(text)):
+                parameters = [name_of(each[0]) for each in split(inside(definition, 0), ",")]
+                self.functions[name] = len(self.texts), parameters, body
+                self.texts.append(text)
+            break
+        if is_stored:
+            self._called.add(name)
+        return super()._call(items, scope)
 
     def _procedures(self, name: str) -> Iterator[tuple[str, Procedure]]:
         """Each with the text that defines it."""

@@ -4,6 +4,8 @@ conditions    one condition on the rows, and whether it moves
 tracing       all of them, also in views and tables upstream
 cuts          those that may let only part of a partition through
 rules         which of the others are windows too
+first_build   and which are, because only loads have them
+lifetimes     those that pick what holds at one time
 drifts        the bounds of a rule that move all the same
 moving_rules  finds those
 positions     where such a bound stands

@@ -169,6 +169,14 @@ class Condition:
         return (by_variable and is_set_otherwise) or self.text not in text_of(tokenize(first))
 
     @property
+    def is_in_first_build(self) -> bool:
+        """By its text, where that is the action's own."""
+        flow, place = self.query.values.flow, self.test.place
+        if self.query.upstream or (place and place.text >= len(flow.tokens)):
+            return True
+        return self.text in text_of(tokenize(" ".join(texts_of(flow.action, True))))
+
+    @property
     def starts_each_key(self) -> bool:
         """As `seen > marks.since` does, in a load that joins a mark to each of its rows."""
         if self.term.op[0] not in "<>" or self.beside or not self.is_only_for_loads:
@@ -248,6 +256,9 @@ class Condition:
         if term.op == "column":
             # A column of a WITH clause with one row, or of a table of parameters.
             return "" if term in values.row(self.term) or term in self.columns else "table"
+        if term.op == "routine" and not term.relation:
+            # One that could not be read. With no column for an argument, it is a value of its own.
+            return "date" if values.drivers(term).real_time else "" if term.row else "table"
         if term.op != "literal":
             # A procedure or dynamic SQL sets a variable that is never assigned.
             is_unset = term.op == "unknown" or (term.op == "alias" and term.plain.op == "NULL")
@@ -270,6 +281,12 @@ def one_side(condition: Condition, bound: Bound) -> Term:
         return written
     [row] = (arg for arg in written.args if arg is not bound.limits[0].value)
     return Term(">=" if bound.side == "start" else "<=", [row, bound.limits[0].value])
+
+
+def part_with(condition: Condition, bound: Bound) -> Term:
+    """The least of a condition that a row must pass, and that has this bound."""
+    is_either = any(each.op == "OR" for each in condition.term.walk())
+    return condition.term if is_either else one_side(condition, bound)
 
 
 def _is_built(facts: Facts, table: str) -> bool:

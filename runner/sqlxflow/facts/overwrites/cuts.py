@@ -16,6 +16,7 @@ from sqlxflow.facts.overwrites.arms import uneven_arms
 from sqlxflow.facts.overwrites.conditions import Condition, one_side
 from sqlxflow.facts.overwrites.doubts import Doubt, Doubter, without_ends
 from sqlxflow.facts.overwrites.drifts import Drift
+from sqlxflow.facts.overwrites.first_build import is_added, is_of_a_join
 from sqlxflow.facts.overwrites.grain import Grain
 from sqlxflow.facts.overwrites.moving_rules import drifts_of
 from sqlxflow.facts.overwrites.rules import Rules, looks_back
@@ -172,12 +173,12 @@ class _Finder:
                 condition.bounds and not is_multiple("DAY", self._by.unit)
             ):
                 yield self._doubter.if_changed(condition)
-        elif term.op == "routine":
+        elif term.op == "routine" and term.relation:
             yield from self._of_function(condition)
         elif condition.starts_each_key and not condition.picks_whole_days:
             yield Window(condition.text, [])
         elif not origin or (origin == "table" and is_lookup(term)):
-            return
+            yield from self._of_steady(condition)
         elif (picks := condition.test.picks) and not _is_cut_by_key(picks, term):
             # A list of changed days picks whole days, and one of changed ids does not.
             key = picks.columns[0][1]
@@ -193,6 +194,16 @@ class _Finder:
         elif condition.columns and self._rules.is_window(condition):
             # A stored row would come back without its values from the other side of the join.
             yield from (each for each in self._doubter.both_sides(condition) if each.left_out)
+
+    def _of_steady(self, condition: Condition) -> Iterator[Doubt]:
+        partition = condition.partition
+        is_whole = partition and self._grain.is_whole(condition, partition)
+        is_inner = condition.columns and not condition.beside
+        if is_inner and not is_whole and is_added(condition, self._conditions):
+            found = self._doubter.of_start(condition, condition.term)
+            # Each row fails a join's condition with some other row.
+            is_join = is_of_a_join(condition, self._conditions)
+            yield found._replace(left_out=None) if is_join else found
 
     def _on_partition(self, condition: Condition, partition: Term) -> Iterator[Cut]:
         is_whole = self._grain.is_whole(condition, partition)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import reduce
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlxflow.facts.outline.terms import AGGREGATES, CHANCE, DIFFERENCES, Term
 from sqlxflow.facts.overwrites.conditions import Condition
@@ -32,8 +32,8 @@ class Doubt(NamedTuple):
     columns: tuple[str, ...] = ()
     # It loses rows only if an earlier load went further.
     is_end: bool = False
-    # Its bound is a rule's, and stood elsewhere in an earlier load.
-    has_moved: bool = False
+    # Its bound is a rule's, and stood elsewhere in an earlier load, or may have.
+    moves: Literal["", "moved", "unknown"] = ""
 
     @property
     def is_blind(self) -> bool:
@@ -55,7 +55,7 @@ class Doubter:
         if (start := without_ends(test)) is not test:
             yield self.of_end(condition, test)
         if start:
-            found = self.if_changed(condition)._replace(left_out=self._left_out(condition, start))
+            found = self.of_start(condition, start)
             yield found._replace(totals=None) if is_likely and found.left_out else found
 
     def if_changed(self, condition: Condition) -> Doubt:
@@ -63,6 +63,9 @@ class Doubter:
         stamps = {name for name, value in condition.stored if _is_stamp(condition, value)}
         columns = tuple(name for name in self._types if name not in stamps)
         return Doubt(condition.text, [], is_counted=True, columns=columns)
+
+    def of_start(self, condition: Condition, test: Term) -> Doubt:
+        return self.if_changed(condition)._replace(left_out=self._left_out(condition, test))
 
     def of_end(self, condition: Condition, test: Term) -> Doubt:
         return self.if_smaller(condition, test)._replace(is_end=True)
@@ -75,14 +78,12 @@ class Doubter:
         columns = self.if_changed(condition).columns if is_plain else ()
         return Doubt(condition.text, totals, self._left_out(condition, test), is_counted, columns)
 
-    def of_drift(self, condition: Condition, test: Term, once: Once, is_guess: bool) -> Doubt:
-        """Where its earlier place `is_guess`, only a partition that shrinks is asked about."""
-        own = condition.in_own_rows
-        found = (
-            self.if_smaller(own, test)._replace(columns=()) if is_guess else self.if_changed(own)
+    def of_drift(self, condition: Condition, test: Term, once: Once, is_unknown: bool) -> Doubt:
+        return self.if_changed(condition.in_own_rows)._replace(
+            text=condition.text,
+            left_out=left_out(condition, test, self._moment, once),
+            moves="unknown" if is_unknown else "moved",
         )
-        source = left_out(condition, test, self._moment, once)
-        return found._replace(text=condition.text, left_out=source, has_moved=True)
 
     def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
         return None if condition.query.join else left_out(condition, test, self._moment)

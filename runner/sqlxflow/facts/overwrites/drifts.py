@@ -6,22 +6,24 @@ day it also drops some whose rows the last load stored.
 
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from sqlxflow.facts.outline.terms import Term
-from sqlxflow.facts.overwrites.conditions import KEY, Condition, one_side
+from sqlxflow.facts.outline.terms import CLOCKS, Term
+from sqlxflow.facts.overwrites.conditions import KEY, Condition, part_with
 from sqlxflow.facts.overwrites.positions import Position
 from sqlxflow.facts.overwrites.turned import Once
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import NUMBER_NAME, Bound, Limit, Side
-from sqlxflow.facts.time.rendering import Writer, as_text
+from sqlxflow.facts.time.readings import readings
+from sqlxflow.facts.time.rendering import as_text
 
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
 # Among what a bound follows: it was found only because a var or a table gives its value.
 SETTING = "setting"
+_DELIVERY_NAME = re.compile(r"(^|_)(batch|run|load|job|import|delivery|file|seq|sequence)(_|id$|$)")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Drift:
     inputs: tuple[Term, ...] = ()
     # The rows that pass the condition are the ones that are left out, as in an anti-join.
     excludes: bool = False
+    # The rest of `day BETWEEN first_day AND last_day`.
+    other_side: Term | None = None
 
     @property
     def limit(self) -> Limit:
@@ -50,10 +54,13 @@ class Drift:
         return "clock" in self.bound.follows
 
     @property
-    def is_setting(self) -> bool:
-        """It comes from a var or a table of its own, and may well stay where it is."""
-        shared = any(self.bound.drivers.vars & each.drivers.vars for each in self.window)
-        return not (self.by_clock or shared or self.condition.origin == "watermark")
+    def is_real_time(self) -> bool:
+        """A view or a routine reads the real clock, whatever moment the run is for."""
+        values = self.limit.values
+        rules = dict(readings(values.facts, values.flow.action.name))
+        return any(
+            each.place and rules.get(each.place) != "pinned" for each in self.limit.value.readings
+        )
 
     @property
     def name(self) -> str:
@@ -64,31 +71,36 @@ class Drift:
         column = re.sub("[^a-z0-9]", "_", min((each.text for each in columns), default=""))
         return f"{self.bound.side}_{column[:30]}_{digest:08x}"
 
-    def at(
-        self, moment: datetime, look_up: Callable[[str], object] = lambda _: None
-    ) -> Position | None:
-        """None if it cannot be told, or is neither a time nor an id. `look_up` runs a query."""
-        values, value = self.limit.values, self.limit.value
+    @property
+    def is_id(self) -> bool:
+        """`id > 5` and `batch = 5` may say how far loads have come. `shop_id = 5` does not."""
+        limit = self.limit
+        is_newest = any(each.op == "MAX" for each in limit.value.leaves)
+        name = NUMBER_NAME if limit.op != "=" or is_newest else _DELIVERY_NAME
+        return any(name.search(each.text) for each in limit.dating.base.row)
+
+    def at(self, moment: datetime) -> Position | None:
+        """None if it cannot be told, or is neither a time nor an id."""
         with suppress(*dates.UNKNOWN):
-            return self._position(values.at(value, moment))
-        writer = Writer(values, moment, lambda _: "", is_foreign=True)
-        parts = (each for each in value.walk() if each is value or each.op == "subquery")
-        for part in parts if "unknown" in self.bound.follows else ():
-            if sql := as_text(writer.write(part)):
-                with suppress(*dates.UNKNOWN):
-                    found = look_up(sql)
-                    return self._position(
-                        found if part is value else values.at(value, moment, found)
-                    )
-                break
+            found = Position.of(self.limit.values.at(self.limit.value, moment))
+            return found if self.takes(found) else None
         return None
 
-    def _position(self, value: object) -> Position | None:
-        """`id > 500` may say how far loads have come. `amount > 500` never does."""
-        found, names = Position.of(value), (each.text for each in self.limit.dating.base.row)
-        is_id = self.limit.op != "=" and any(map(NUMBER_NAME.search, names))
-        is_time = found.is_time or SETTING not in self.bound.follows or len(str(value)) >= 8
-        return found if is_time or is_id else None
+    def takes(self, position: Position) -> bool:
+        """The 500 in `amount > 500` is no time, as 20260301 is."""
+        is_time = position.is_time or SETTING not in self.bound.follows
+        return is_time or position.number >= 10**7 or self.is_id
+
+    def is_foreseen(self, moment: datetime) -> bool:
+        """Tell whether its value is known before the script runs."""
+        with suppress(*dates.UNKNOWN):
+            return self.limit.values.at(self.limit.value, moment) is not None
+        return False
+
+    def sql(self, moment: datetime | None) -> str:
+        """Its value by itself. Empty if that cannot be written, or a first build has none."""
+        pieces = self.condition.writer(moment).write(self.limit.value)
+        return "" if self.condition.origin == "watermark" else as_text(pieces)
 
     def is_tied(self, now: datetime) -> bool:
         """Tell whether it is the same in every load of a partition, as in loads of one day each."""
@@ -96,8 +108,7 @@ class Drift:
         alike = [b for b in self.window if b.drivers[:2] == drivers[:2] and drivers.moves]
         start, end = (edge_of(alike, side, now) for side in ("start", "end"))
         is_daily = self.at(now) in (self.at(now - _HOUR), self.at(now + _HOUR))
-        if self.condition.query.upstream and self.at(now) != self.at(datetime.now(UTC)):
-            # A view reads the real clock, whatever moment the run is for.
+        if self.is_real_time and self.at(now) != self.at(datetime.now(UTC)):
             return False
         # An end was later still in a first build that took all days.
         holds = is_daily and (self.is_start or self.is_always_cut)
@@ -118,24 +129,37 @@ class Drift:
         condition, limit, keys = self.condition, self.limit, self._keys()
         whole = condition.term
         if self.inputs:
-            flow = limit.values.flow
-            places = (each.place for each in self.inputs if each.place)
-            given = {at: reach.in_place_of(flow.text_at(at)) for at in places if reach}
+            given = {t.place: self._put(t, reach) for t in self.inputs if t.place and reach}
             return whole, Once(keys=keys, given=given, excludes=self.excludes)
         parts = limit.written.walk() if limit.written and not self.bound.picks_groups else ()
         own = (each for each in parts if each is not limit.written and limit.values.row(each))
         row = next((each for each in own if not condition.moves(each)), None)
         op = limit.op if limit.op != "=" else ">=" if self.is_start else "<="
-        once = Once(row, reach.passed_by(op) if reach else "", keys)
-        is_alone = row and not keys and all(each.op != "OR" for each in whole.walk())
-        return one_side(condition, self.bound) if is_alone else whole, once
+        once = Once(row, reach.passed_by(op) if reach else "", keys, passed=self.other_side)
+        is_alone = row and (self.other_side or not keys)
+        return part_with(condition, self.bound) if is_alone else whole, once
+
+    def _put(self, term: Term, reach: Position) -> str:
+        if term.place and term.op in CLOCKS:
+            return reach.reading(self.limit.values.flow.text_at(term.place))
+        return f"({reach.literal})" if term.op == "subquery" else reach.literal
+
+    @property
+    def picks_one_row(self) -> bool:
+        """It picks a version of what every row is joined to, so that all stay or none returns."""
+        return bool(self.other_side) and self._is_joined and not self._keys()
+
+    @property
+    def _is_joined(self) -> bool:
+        condition = self.condition
+        return bool(condition.query.join) or not condition.is_of_loaded_rows(condition.sources)
 
     def _keys(self) -> tuple[Term, ...]:
-        """A row that is joined by these to one day's copy, or to a total, needs only one match."""
+        """A row that is joined by these to a copy, a version or a total needs only one match."""
         condition, join = self.condition, self.condition.query.join
-        if self.excludes or (not join and condition.is_of_loaded_rows(condition.sources)):
+        if self.excludes or not self._is_joined:
             return ()
-        is_copy = self.limit.op == "=" and not self.inputs
+        is_copy = self.other_side or (self.limit.op == "=" and not self.inputs)
         if not (is_copy or any(map(_is_folded, filter(None, (condition, join and join.outer))))):
             return ()
         links = (row for row, other in condition.links if other.row_sources <= condition.sources)

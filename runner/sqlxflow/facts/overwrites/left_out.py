@@ -121,6 +121,8 @@ class _Reader:
         partition, passed = self._written(self._partition), self._passed()
         if once.excludes:
             passed = {term: pieces for term, pieces in passed.items() if term.op != "IS"}
+        if once.passed and (pieces := self._writer.write(once.passed)):
+            passed[once.passed] = pieces
         joined = _joined(passed)
         if not (test and partition and (len(tables) == 1 or joined.issuperset(tables))):
             return None

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
-from sqlxflow.facts.outline.terms import CLOCKS, Term
+from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term
+from sqlxflow.facts.overwrites import lifetimes
 from sqlxflow.facts.overwrites.conditions import Condition
-from sqlxflow.facts.overwrites.drifts import SETTING, Drift, edge_of
-from sqlxflow.facts.overwrites.rules import Rules, has_lifetime, picks_what_holds
+from sqlxflow.facts.overwrites.drifts import SETTING, Drift
+from sqlxflow.facts.overwrites.rules import Rules
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import Bound, Cuts, Cutter, Limit
 from sqlxflow.facts.time.dating import Dating
@@ -24,17 +26,17 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
     is_always_cut = not any(each.is_only_for_loads for each in dating)
     rules, found = Rules(own, moment), list[Drift]()
     candidates = [(each, _bounds(each)) for each in conditions if _may_drift(each)]
-    every = [bound for each, bounds in candidates if not each.partition for bound in bounds]
-    for condition, own_bounds in candidates:
+    every = [(each, bound) for each, bounds in candidates if not each.partition for bound in bounds]
+    for condition, bounds in candidates:
         excludes = _is_anti_join(condition, conditions)
         if not (excludes or _is_unguarded(condition, rules)):
             continue
-        bounds = [] if excludes else own_bounds
-        wanted = (b for b in bounds if _is_wanted(condition, b))
-        wanted = (b for b in wanted if not (_is_ahead(b, now) or _is_enclosed(b, every)))
-        found += (Drift(condition, each, window, is_always_cut) for each in wanted)
-        for bound, inputs in () if bounds or condition.partition else _inputs(condition):
-            found.append(Drift(condition, bound, window, is_always_cut, inputs, excludes))
+        drift = partial(Drift, condition, window=window, is_always_cut=is_always_cut)
+        plain = [drift(each, other_side=lifetimes.other_side(each, every)) for each in bounds]
+        is_told = bool(plain) and all(d.is_foreseen(now) or d.sql(moment) for d in plain)
+        inputs = [] if condition.partition or (is_told and not excludes) else [*_inputs(condition)]
+        others = [drift(bound, inputs=terms, excludes=excludes) for bound, terms in inputs]
+        found += (d for d in others or plain * (not excludes) if not _is_meant(d, now))
     return found
 
 
@@ -62,29 +64,20 @@ def _is_anti_join(condition: Condition, conditions: list[Condition]) -> bool:
     return condition.test.beside and not condition.query.beside and is_missing
 
 
-def _is_wanted(condition: Condition, bound: Bound) -> bool:
-    if not condition.partition:
-        return not picks_what_holds(bound)
-    # No stored total shows how far an end has been, and no var tells of one from a table.
-    return bound.side == "end" and "unknown" in bound.follows and bool(condition.test.groupings)
-
-
-def _is_ahead(bound: Bound, now: datetime) -> bool:
-    """As `leaves_at > now` is, whose rows are meant to go when their time is up."""
-    start = edge_of([bound], "start", now) if bound.follows == {"clock"} else None
-    return bool(start and start >= now.replace(microsecond=0) and bound.limits[0].op != "=")
-
-
-def _is_enclosed(bound: Bound, others: list[Bound]) -> bool:
-    """As in `today BETWEEN first_day AND last_day`, which picks the version that holds then."""
-    own = bound.limits[0]
-    opposite = (each.limits[0] for each in others if each.side != bound.side)
-    return own.op != "=" and any(
-        each.value.shape == own.value.shape
-        and each.dating.base.row_sources == own.dating.base.row_sources
-        and not each.dating.same_base(own.dating)
-        for each in opposite
-    )
+def _is_meant(drift: Drift, now: datetime) -> bool:
+    """Tell whether the rows that it drops are meant to go, or have another guard."""
+    condition, bound = drift.condition, drift.bound
+    if condition.partition:
+        # No stored total shows how far an end has been, and no var tells of one from a table.
+        return drift.is_start or drift.is_foreseen(now) or not condition.test.groupings
+    is_present = lifetimes.is_present(bound, drift.window, now)
+    if drift.inputs:
+        is_ending = lifetimes.is_ending(condition.columns)
+        return is_ending and is_present and not lifetimes.goes_back(condition.term)
+    if is_present and (drift.other_side or lifetimes.is_ending(drift.limit.dating.base.row)):
+        return True
+    is_copy = drift.picks_one_row or lifetimes.picks_a_copy(condition, bound)
+    return is_copy or lifetimes.is_ahead(bound, now)
 
 
 def _bounds(condition: Condition) -> list[Bound]:
@@ -101,30 +94,39 @@ def _comparisons(term: Term) -> list[Term]:
 
 
 def _inputs(condition: Condition) -> Iterator[tuple[Bound, tuple[Term, ...]]]:
-    """The readings of the clock in a condition, and each value from a var or a table."""
+    """The readings of the clock in a condition, and each value from a var, a table or a routine."""
     values, found = condition.query.values, defaultdict[str, list[Term]](list)
-    if has_lifetime(condition.columns):
-        return
-    parts = list(condition.term.walk(filters=True))
+    parts, inside = list(condition.term.walk(filters=True)), set[Term]()
     lists = {each.args[-1] for each in parts if each.op in ("IN", "EXISTS", "ARRAY")}
-    for term in parts:
+    for term in (each for each in parts if each not in inside):
         if term.op in CLOCKS or (term.op == "literal" and values.drivers(term).moves):
             found[term.text * (term.op == "literal")].append(term)
-        elif term.op == "subquery" and term not in lists and _is_table_value(condition, term):
+        elif _is_value(condition, term, is_list=term in lists):
             found[str(term.shape)].append(term)
+            inside.update(term.walk(filters=True))
     column = Dating(min(condition.columns, key=lambda each: each.text))
     for terms in found.values():
         # Of the clock, its finest reading.
         first = min(terms, key=lambda each: each.op == "CURRENT_DATE")
-        drivers = values.drivers(first) | (_SET if first.op == "subquery" else Drivers())
+        drivers = values.drivers(first) | (Drivers() if first.op in (*CLOCKS, "literal") else _SET)
         for bound in Limit(values, "=", column, first).as_bounds(drivers, []):
             yield bound, tuple(terms)
 
 
-def _is_table_value(condition: Condition, query: Term) -> bool:
-    is_alone = not (query.row or condition.query.values.flow.borrowed.get(query))
-    has_table = bool(query.relation and query.relation.sources)
-    return is_alone and has_table and condition.origin_of(query) == "table"
+def _is_value(condition: Condition, term: Term, is_list: bool) -> bool:
+    if term.op == "routine" and condition.query.values.drivers(term).real_time:
+        return not term.relation
+    if term.row or condition.query.values.flow.borrowed.get(term):
+        return False
+    if term.op == "subquery":
+        rows = term.relation
+        is_one = not is_list or bool(rows and term.args[0].op == "MAX" and _is_total(rows))
+        return bool(rows and rows.sources and is_one) and condition.origin_of(term) == "table"
+    return term.op in ("alias", "routine") and condition.origin_of(term) == "table"
+
+
+def _is_total(rows: Relation) -> bool:
+    return not any(each.keys for each in rows.groupings)
 
 
 class _Cutter(Cutter):
@@ -139,9 +141,7 @@ class _Cutter(Cutter):
         is_set = (
             self._origin_of(limit.value) in ("var", "table") and limit.dating.base.op == "column"
         )
-        # `day = (SELECT MAX(day) ...)` picks the newest copy of a table.
-        is_newest = limit.op == "=" and any(each.op == "MAX" for each in limit.value.leaves)
-        if any(each.drivers.moves for each in found.bounds) or is_newest or not is_set:
+        if any(each.drivers.moves for each in found.bounds) or not is_set:
             return found
         drivers = limit.values.drivers(limit.value) | _SET
         return Cuts(limit.as_bounds(drivers, dated))

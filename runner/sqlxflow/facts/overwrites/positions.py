@@ -1,5 +1,6 @@
 """Where a bound stands, as a whole number that a label can hold and SQL can be written from."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
@@ -9,6 +10,14 @@ from sqlxflow.facts.time.readings import pinned
 
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _LAST = datetime(9999, 12, 30, tzinfo=UTC)
+# A value of each type. A label has a text's length in place of these names.
+_KINDS: dict[str, object] = {
+    "date": date.min,
+    "datetime": datetime.min,
+    "timestamp": _EPOCH,
+    "int64": 0,
+    "digits": "0",
+}
 
 
 class Position(NamedTuple):
@@ -23,6 +32,35 @@ class Position(NamedTuple):
         if str(value).isdecimal():
             return cls(int(str(value)), value)
         return cls(max(0, (dates.instant(value) - _EPOCH) // _TICK), value)
+
+    @classmethod
+    def of_literal(cls, sql: str) -> "Position | None":
+        """From what `FORMAT('%T', ...)` gives."""
+        kind, has_quotes, text = sql.removesuffix('"').partition('"')
+        with suppress(*dates.UNKNOWN):
+            if like := _KINDS.get(kind.strip().lower()):
+                return cls(cls.of(text).number, like)
+            return cls.of(text if has_quotes and not kind else int(text or kind))
+        return None
+
+    @classmethod
+    def of_label(cls, text: str) -> "Position | None":
+        number, _, kind = text.partition("-")
+        like = "-" * int(kind[:2]) if kind.isdecimal() else _KINDS.get(kind)
+        return cls(int(number), like) if number.isdecimal() and like is not None else None
+
+    @property
+    def label(self) -> str:
+        return f"{self.number}-{self._kind}"
+
+    @property
+    def _kind(self) -> str:
+        like = self.like
+        if not self.is_time:
+            return "digits" if isinstance(like, str) else "int64"
+        if isinstance(like, datetime):
+            return "timestamp" if like.tzinfo else "datetime"
+        return "date" if isinstance(like, date) else str(len(str(like)))
 
     @property
     def is_time(self) -> bool:
@@ -52,17 +90,30 @@ class Position(NamedTuple):
         is_midnight = op == "<" and moment.time() == time()
         return f"< '{moment.date() + timedelta(days=not is_midnight)}'"
 
-    def in_place_of(self, sql: str) -> str:
-        """Write it like the value that `sql` gives: a reading of the clock, or any other."""
+    def is_left_by(self, sql: str, is_start: bool) -> str:
+        """Test whether a bound now lets fewer rows through. Its type may have changed since."""
+        text, reach = f"CAST({sql} AS STRING)", self.literal
+        if not self.is_time:
+            text, reach = f"SAFE_CAST({text} AS INT64)", str(self.number)
+        elif not isinstance(self.like, str):
+            text, reach = f"SAFE_CAST({text} AS TIMESTAMP)", f"TIMESTAMP '{self._moment}'"
+        return f"({text} {'<=' if is_start else '>='} {reach}) IS NOT TRUE"
+
+    @property
+    def literal(self) -> str:
         if not self.is_time:
             return self._spelt
-        moment = self._moment
         if isinstance(self.like, str):
-            return repr(f"{moment:%Y-%m-%d %H:%M:%S}"[: len(self.like)])
-        if sql.startswith("("):
-            is_instant = isinstance(self.like, datetime) and self.like.tzinfo
-            kind = "TIMESTAMP" if is_instant else type(self.like).__name__.upper()
-            return f"{kind}(TIMESTAMP '{moment}')"
+            return repr(f"{self._moment:%Y-%m-%d %H:%M:%S.%f}"[: len(self.like)])
+        return f"{self._kind.upper()}(TIMESTAMP '{self._moment}')"
+
+    def reading(self, sql: str) -> str:
+        """Write it in place of a reading of the clock."""
         # Noon is on that day in nearly every zone.
-        moment += timedelta(hours=0 if isinstance(self.like, datetime) else 12)
+        moment = self._moment + timedelta(hours=0 if isinstance(self.like, datetime) else 12)
         return pinned(sql, [Locus(0, 0, len(sql))], moment)
+
+
+def further(is_start: bool, first: Position, *others: Position | None) -> Position:
+    """The one that lets most rows through, or else the first."""
+    return (min if is_start else max)([first, *filter(None, others)], key=lambda each: each.number)

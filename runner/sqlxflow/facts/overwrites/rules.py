@@ -9,6 +9,7 @@ from datetime import datetime
 from sqlxflow.facts.outline.terms import Term
 from sqlxflow.facts.overwrites.conditions import Condition
 from sqlxflow.facts.overwrites.doubts import TIMES, without_ends
+from sqlxflow.facts.overwrites.lifetimes import is_ending, other_side
 from sqlxflow.facts.overwrites.stored_rows import is_lookup
 from sqlxflow.facts.time.bounds import Bound
 from sqlxflow.facts.time.stamps import writers
@@ -16,15 +17,6 @@ from sqlxflow.facts.time.stamps import writers
 _MARK_NAME = re.compile(
     r"(?:^|[._])(?:last|latest|since|(?:water)?marks?|checkpoints?|cursor)(?:_|$)"
 )
-# What holds on a day ends after it and begins before it, so each side has its own names.
-_LIFETIME = {
-    "start": re.compile(
-        r"valid_?to|effective_?(to|end)|expir|deadline|until|(^|_)due(_|$)"
-        r"|(^|_)ends?(_?(date|day|on))?$"
-    ),
-    "end": re.compile(r"valid_?from|effective|(^|_)(start|begin)s?(_?(date|day|on))?$"),
-}
-_COPY = re.compile(r"snapshot|as_?of|version|dump|export|extract")
 
 
 class Rules:
@@ -33,6 +25,7 @@ class Rules:
         # The query has a moving bound on its partition.
         self.is_dated = bool(dating)
         self._starts = {limit for each in dating for limit in each.limits("start", moment)}
+        self._others = [(each, b) for each in conditions if not each.partition for b in each.bounds]
 
     def is_window(self, condition: Condition) -> bool:
         """What a first build does without is one, whichever column or table it goes by."""
@@ -54,7 +47,10 @@ class Rules:
         if start is None or start.op[0] not in "<>":
             return is_only_one and is_lookup(condition.term) and condition.origin == "date"
         if self._starts & condition.limits("start", self._moment):
-            return not all(map(picks_what_holds, condition.bounds))
+            # The versions that had ended before any load are no loss, so a drift asks for less.
+            starts = (each for each in condition.bounds if each.side == "start")
+            is_enclosed = any(other_side(each, self._others) for each in starts)
+            return not (is_enclosed or is_ending(start.row))
         limit = start.args[start.op[0] == ">"]
         if (origin := condition.origin_of(limit)) == "date":
             return is_only_one and any(map(looks_back, condition.bounds))
@@ -66,20 +62,6 @@ def looks_back(bound: Bound) -> bool:
     value = bound.limits[0].value
     is_past = _subtracts(value) or not value.readings
     return bound.side == "start" and bound.drivers.moves and is_past
-
-
-def picks_what_holds(bound: Bound) -> bool:
-    """As `valid_from <= day AND valid_to >= day` does, or `snapshot_day = day - 1`."""
-    limit = bound.limits[0]
-    if limit.op == "=":
-        return any(_COPY.search(each.text) for each in limit.dating.base.row)
-    is_past = bound.side == "start" and _subtracts(limit.value)
-    names = (each.text for each in limit.dating.base.row)
-    return any(map(_LIFETIME[bound.side].search, names)) and not is_past
-
-
-def has_lifetime(columns: frozenset[Term]) -> bool:
-    return any(name.search(each.text) for name in _LIFETIME.values() for each in columns)
 
 
 def _subtracts(value: Term) -> bool:

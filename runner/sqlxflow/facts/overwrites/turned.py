@@ -25,6 +25,8 @@ class Once(NamedTuple):
     # Or they passed the condition with these texts in it, which for an anti-join is to fail it.
     given: Mapping[Locus, str] = MappingProxyType({})
     excludes: bool = False
+    # What they must pass now, though it moves too.
+    passed: Term | None = None
 
 
 ANY_ROW = Once()

@@ -1,0 +1,63 @@
+"""The conditions that a load adds to a first build's, though nothing in them moves.
+
+`NOT is_processed` and a join with a table of pending ids are windows too: the rows that they let
+through are others in each load.
+"""
+
+from sqlxflow.facts.outline.filters import tests_of
+from sqlxflow.facts.outline.flow import flow_of
+from sqlxflow.facts.outline.terms import Term
+from sqlxflow.facts.overwrites.conditions import Condition
+from sqlxflow.facts.texts import has_no_rows
+from sqlxflow.facts.time.periods import periods
+
+
+def is_added(condition: Condition, others: list[Condition]) -> bool:
+    """Tell whether a first build takes rows of the same table without it."""
+    flow, term = condition.query.values.flow, condition.term
+    is_own = not (condition.query.upstream or (term.place and term.place.text >= len(flow.tokens)))
+    if not (is_own and flow.action.incremental) or has_no_rows(flow.action.statements):
+        return False
+    first = flow_of(condition.query.values.facts, flow.action.name, first_build=True)
+    tests = [test.term for write in first.writes for test in tests_of(write.rows)]
+    read = {source.table for each in tests if each.op == "rows" for source in each.sources}
+    dating = {source.table for each in condition.partitions for source in each.row_sources}
+    if not dating & read or _picks_days(condition):
+        return False
+    new = {source for source in condition.sources if source.table not in read}
+    if is_of_a_join(condition, others):
+        # A table that has a window of its own is guarded by that.
+        is_cut = any(each.moves(each.term) and each.sources & new for each in others)
+        return not is_cut and any(side.row and side.row_sources <= new for side in term.args)
+    is_there = _outline(term) in map(_outline, tests)
+    return bool(term.place) and not (new or is_there or condition.is_in_first_build)
+
+
+def is_of_a_join(condition: Condition, others: list[Condition]) -> bool:
+    """It links two tables, or asks that an outer join has found no match."""
+    beside = {
+        s
+        for each in others
+        if each.test.beside and each.term.op == "rows"
+        for s in each.term.sources
+    }
+    is_unmatched = condition.term.op == "IS" and condition.sources <= beside
+    return _is_link(condition) or (is_unmatched and not condition.picks_whole_days)
+
+
+def _is_link(condition: Condition) -> bool:
+    term = condition.term
+    is_equality = term.op == "=" and all(side.row for side in term.args)
+    return is_equality and term.args[0].row_sources != term.args[1].row_sources
+
+
+def _picks_days(condition: Condition) -> bool:
+    picks, term = condition.test.picks, condition.term
+    keys = [picks.columns[0][1]] if picks else term.args * _is_link(condition)
+    return any(any(map(key.is_same, condition.partitions)) or periods(key)[0].unit for key in keys)
+
+
+def _outline(term: Term) -> tuple[int, set[str]]:
+    """It is the same under another alias."""
+    queries = (part.relation for part in term.walk() if part.relation)
+    return term.shape, {source.table for each in queries for source in each.sources}
