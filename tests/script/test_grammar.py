@@ -156,6 +156,8 @@ class Resolver:
             self.variables[found[1]] = self._columns(f"SELECT {found[2]} AS v")[0][1]
         elif found := re.fullmatch(r"CREATE [A-Z ]*TABLE (\w+).*?\sAS\s(.*)", sql, re.DOTALL):
             self.tables[found[1]] = self._columns(found[2])
+        elif sql.startswith("EXECUTE IMMEDIATE FORMAT"):
+            self.resolve(sql.replace("EXECUTE IMMEDIATE", "SELECT"))
         elif sql.startswith(("MERGE", "INSERT", "SELECT ERROR", "SELECT IF")):
             self.resolve(sql)
 
@@ -385,7 +387,7 @@ def test_the_guard_of_shards_parses_and_resolves(bench, language):
     ("rows", "said"),
     [
         ("d.x AS a WHERE a.seen >= TIMESTAMP(CURRENT_DATE() - 9)", "(S.seen >= '20"),
-        ("d.x AS a WHERE DATETIME(a.seen) < CURRENT_DATE() - 9", ") < '20"),
+        ("d.x AS a WHERE DATETIME(a.seen) < CURRENT_DATE() - 9", "AND CURRENT_TIMESTAMP()"),
         (
             "d.x AS a JOIN (SELECT DISTINCT id FROM d.x WHERE day > CURRENT_DATE() - 9) AS b "
             "ON a.id = b.id WHERE TRUE",
@@ -406,6 +408,32 @@ def test_the_guard_of_a_moving_rule_parses_and_resolves(bench, language, rows, s
     source = bench.warehouse.describe_query(OLD)
     resolver = Resolver(language, {"target": bench.table.columns, "x": source, "v": source})
     resolver.follow(replace(script, text=script.text.replace("d.v", "v")))
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ("WHERE a.seen >= (SELECT MIN(seen) FROM d.x)", "AS TIMESTAMP) <= TIMESTAMP '"),
+        ("WHERE DATETIME(a.seen) < (SELECT MAX(day) + 1 FROM d.x)", ") < '20"),
+        ("WHERE a.id <= (SELECT MAX(id) FROM d.x)", "AS INT64) >= 1"),
+        ("WHERE IF(a.id > 9, TRUE, a.seen >= (SELECT MIN(seen) FROM d.x))", "TIMESTAMP(TIMESTAMP"),
+        ("${when(incremental(), 'WHERE a.seen < CURRENT_TIMESTAMP()')}", "AND CURRENT_TIMESTAMP"),
+        ("${when(incremental(), 'WHERE a.ratio > 0')}", "(S.ratio > 0) IS NOT TRUE"),
+        (
+            "JOIN d.x AS b USING (id) WHERE (SELECT MIN(day) FROM d.x) "
+            "BETWEEN DATE(b.seen) AND b.day",
+            "HAVING LOGICAL_AND",
+        ),
+    ],
+)
+def test_a_report_of_a_bound_and_its_guard_parse_and_resolve(bench, parses, language, rows, said):
+    query = f"SELECT a.day, COUNT(*) AS n FROM d.x AS a {rows} GROUP BY 1"
+    bench.define(f'type: "incremental", {OVERWRITE("day")}', query)
+    source = bench.warehouse.describe_query(OLD)
+    Resolver(language, {"x": source}).follow(parses())
+    bench.run()
+    Resolver(language, {"target": bench.table.columns, "x": source}).follow(script := parses())
+    assert said in script.text
 
 
 def test_a_gate_that_is_asked_again_parses_and_resolves(bench, language):

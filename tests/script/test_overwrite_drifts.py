@@ -37,6 +37,7 @@ RULES = {
     "spelt": ("WHERE FORMAT_DATE('%Y%m%d', signed) >= FORMAT_DATE('%Y%m%d', TODAY - 4)", -4),
     "epoch": ("WHERE micros >= UNIX_MICROS(TIMESTAMP(TODAY - 4))", -4),
     "either": ("WHERE (x.id > 2 OR signed >= TODAY - 4)", -4),
+    "half plain": ("WHERE (signed > TODAY + 9 OR IF(x.id > 9, TRUE, signed >= TODAY - 4))", -4),
     "month number": ("WHERE EXTRACT(MONTH FROM signed) >= EXTRACT(MONTH FROM TODAY)", -4),
     "choice": ("WHERE IF(x.id > 9, TRUE, signed >= TODAY - 4)", -4),
     "not in": ("WHERE id NOT IN (SELECT id FROM d.orders WHERE placed < TODAY - 4)", -4),

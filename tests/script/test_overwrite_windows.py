@@ -569,7 +569,7 @@ def test_ends_may_advance_through_days_that_a_first_build_with_no_end_had_not_se
     end = "${dataform.projectConfig.vars.end}"
     later = later.replace("2026-03-02 00:00:00", end)
     bench.define(OVERWRITE, f"${{when(incremental(), `{later}`, `{first}`)}}").run()
-    assert bench.table.labels["sqlxflow_end"]
+    assert any(label.startswith("sqlxflow_end") for label in bench.table.labels)
     for hour in (1, 2, 3):
         until(bench, "SUM(n)", hour).run()
     assert bench.rows("n") == [(0,), (6,)]

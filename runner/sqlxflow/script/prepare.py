@@ -16,7 +16,6 @@ from sqlxflow.metadata import Table
 from sqlxflow.ports import JobOutcome, PermanentError, Warehouse
 from sqlxflow.script import (
     create,
-    ends,
     history,
     inputs,
     outcomes,
@@ -177,7 +176,6 @@ def _draft(
         if kept:
             history.spare(later, old, kept)
         history.mark(later, old)
-        ends.record(later, old, None if days else ends.after_load(later, old))
         _record_reaches(later, old, warehouse, first_build=False)
         rebuild.check_load(later, old, warehouse)
         update_table(later, old, warehouse)
@@ -197,7 +195,6 @@ def _draft(
     history.check_type(draft, old or aside, named, is_aside=bool(aside))
     history.mark(draft, old or aside)
     if action.kind == "incremental":
-        ends.record(draft, old, ends.of_load(draft, first_build=True))
         _record_reaches(draft, old, warehouse, first_build=True)
     staging.record(draft, old)
     if action.kind == "operations":

@@ -25,7 +25,7 @@ def statement(label: str, last: "Position | None", sql: str) -> str:
         "EXECUTE IMMEDIATE FORMAT(\n"
         f"  \"SELECT '%s %s %s' AS {NOTICE_COLUMN}\",\n"
         f"  '{label}', '{last.label if last else ''}',\n"
-        f"  TO_HEX(CAST(FORMAT('%T', {sql}) AS BYTES))\n)"
+        f"  TO_HEX(CAST(LEFT(FORMAT('%T', {sql}), 64) AS BYTES))\n)"
     )
 
 

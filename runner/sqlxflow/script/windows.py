@@ -14,7 +14,7 @@ from sqlxflow.causes.loads import PartitionCut
 from sqlxflow.compiler.checks import literal
 from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.outline.terms import EPOCHS
-from sqlxflow.facts.overwrites.cuts import Edge, Staged, Window, cuts_of
+from sqlxflow.facts.overwrites.cuts import Edge, Staged, Window
 from sqlxflow.facts.overwrites.doubts import Doubt, Doubter
 from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.stored_rows import Keys
@@ -24,7 +24,7 @@ from sqlxflow.facts.time.rendering import Piece
 from sqlxflow.facts.tokens import quoted
 from sqlxflow.metadata import Partitioning
 from sqlxflow.ports import Warehouse
-from sqlxflow.script import ends, staging
+from sqlxflow.script import staging
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import STAGED
 from sqlxflow.script.load import FilteredLoad
@@ -43,8 +43,8 @@ class Loss(NamedTuple):
     suspects: Suspects | None = None
     # The table upstream that was built for other days.
     staged: str = ""
-    # None is lost unless this holds, which the script can tell without reading them.
-    only_if: str = ""
+    # None is lost unless these hold, which the script can tell without reading them.
+    only_if: tuple[str, ...] = ()
 
 
 class Windows:
@@ -61,7 +61,7 @@ class Windows:
         self._losses: list[Loss] = []
         self._reaches = Reaches(draft, load.table, warehouse)
         facts = self._reaches.facts
-        cuts = cuts_of(facts, draft.action.name, self._types, partitioning, self._now)
+        cuts = self._reaches.cuts(self._types, partitioning)
         returned = self._sql(cuts.brought_back)
         self._unreturned = [f"({returned}) IS NOT TRUE"] if returned else []
         for cut in cuts.found:
@@ -70,7 +70,7 @@ class Windows:
             elif isinstance(cut, Doubt):
                 self._losses.append(self._doubted(cut, []))
             elif isinstance(cut, Drift):
-                self._losses += self._of_drift(cut)
+                self._losses += self._of_drift(cut, [])
             elif isinstance(cut, Staged):
                 if staging.lacks_days(facts, cut.action, self._now, warehouse):
                     self._losses.append(self._doubted(cut.doubt, [])._replace(staged=cut.action))
@@ -94,8 +94,9 @@ class Windows:
                 staged=staged,
             )
             picking = suspects.picking([*rows, *self.inside], deleted) if suspects else None
-            why = "Has this bound moved in from where an earlier load had it?"
-            moved = draft.block(f"IF {only_if} THEN", "END IF", why, line) if only_if else None
+            why = "Look at the rows only if an earlier load may have gone further."
+            test = "\n  AND ".join(only_if)
+            moved = draft.block(f"IF {test} THEN", "END IF", why, line) if test else None
             with moved or nullcontext(), picking or nullcontext(list[str]()) as more:
                 draft.write(
                     f"SELECT ERROR({draft.guard(name, cause, shown)})",
@@ -106,10 +107,10 @@ class Windows:
                     line=line,
                 )
 
-    def _of_drift(self, drift: Drift) -> Iterator[Loss]:
+    def _of_drift(self, drift: Drift, rows: list[str]) -> Iterator[Loss]:
         if doubt := self._reaches.doubt(drift, Doubter(self._types, self._now)):
-            only_if = self._reaches.has_moved(drift, self._once)
-            yield self._doubted(doubt, [])._replace(only_if=only_if)
+            moved = self._reaches.has_moved(drift, self._once)
+            yield self._doubted(doubt, rows)._replace(only_if=(moved,) * bool(moved))
 
     def _outside(self, window: Window) -> list[str]:
         if not window.pieces:
@@ -162,8 +163,8 @@ class Windows:
         if operator == "<=":
             # The column may be a date, which a bound at midnight takes in whole.
             cut.append(is_same("1 DAY" if of_days else "1 SECOND"))
-        if edge.moved_back:
-            yield self._moved_back(edge, edge.moved_back, [*cut], start)
+        for loss in self._moved_back(edge, edge.moved_back, start) if edge.moved_back else ():
+            yield loss._replace(only_if=(*loss.only_if, *cut[1:]))
         # Up to now is all that the newest partition has, and the oldest may always have begun late.
         if is_end or edge.fixed:
             end, sign = ("MAX", ">") if is_end else ("MIN", "<")
@@ -175,33 +176,20 @@ class Windows:
         yield Loss(edge.text, cut)
 
     def _doubted(self, doubt: Doubt, rows: list[str]) -> Loss:
-        return self._loss(doubt, rows, is_sure=doubt.is_end and self._is_behind())
-
-    def _loss(self, doubt: Doubt, rows: list[str], is_sure: bool) -> Loss:
-        """Where it `is_sure`, the stored rows are not compared first."""
-        if is_sure:
-            doubt = doubt._replace(totals=None)
         return Loss(doubt.text, rows, Suspects(self._load, self._by, doubt, self._sql))
 
-    def _is_behind(self) -> bool:
-        """Tell whether the table is known to have been loaded up to a later end than this."""
-        last, end = ends.recorded(self._load.table), ends.of_load(self._load.draft)
-        # With no label, another program has loaded it, with any rows that there were by then.
-        return bool(end and end < (last or self._reaches.last_change))
-
-    def _moved_back(self, edge: Edge, doubt: Doubt, cut: list[str], start: str) -> Loss:
+    def _moved_back(self, edge: Edge, doubt: Doubt, start: str) -> Iterator[Loss]:
         """An end inside a stored partition loses rows only if an earlier load had a later one."""
-        if self._is_behind():
-            return self._loss(doubt, cut, is_sure=True)
-        if (last := ends.recorded(self._load.table)) and ends.of_load(self._load.draft):
-            # The last load tells only of the partition in which it ended.
-            just_before = f"TIMESTAMP '{last - timedelta(microseconds=1)}'"
-            cut.append(f"{self._partition_at(just_before, edge.stored)} != {start}")
-        if edge.by_clock and self._now:
-            # By the clock, an end goes back only in a run for a moment that is past.
-            now = f"TIMESTAMP '{self._now:%Y-%m-%d %H:%M:%S}+00'"
-            cut.append(f"{now} < TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 1 HOUR)")
-        return self._loss(doubt, cut, is_sure=doubt.is_blind)
+        rows = [f"{self._stored} = {start}"]
+        if not edge.drift:
+            yield self._doubted(doubt, rows)
+            return
+        yield from self._of_drift(edge.drift, rows)
+        if (reach := self._reaches.recorded(edge.drift)) and reach.is_time and not reach.is_open:
+            # A partition beyond the furthest end has rows that were stored ahead of their time.
+            last = reach.moment - timedelta(microseconds=edge.operator == "<")
+            furthest = self._partition_at(f"TIMESTAMP '{last}'", edge.stored)
+            yield self._doubted(doubt, rows)._replace(only_if=(f"{furthest} < {start}",))
 
     def _moment(self, edge: Edge) -> str:
         """The bound as a TIMESTAMP. Its own type is not known, and a text can be made of any."""

@@ -128,8 +128,9 @@ class Expressions:
             return Term("NOT", [found]) if negated else found
         if "|" in keys:
             return Term("||", [self.term(part, scope) for part in split(items, "|")])
+        outside = _outside_intervals(items) if "INTERVAL" in keys else range(len(items))
         for signs in (("+", "-"), ("*", "/")):
-            for at in range(len(items) - 1, 0, -1) if keys.intersection(signs) else ():
+            for at in reversed(outside[1:]) if keys.intersection(signs) else ():
                 if items[at].key in signs and items[at - 1].key not in _BEFORE_SIGN:
                     sides = self.term(items[:at], scope), self.term(items[at + 1 :], scope)
                     return self.made(items[at].key, *sides)
@@ -369,6 +370,16 @@ def _field(whole: Term, name: str) -> Term:
         return either(_field(arg, name) for arg in inner.args)
     known = inner.op == "STRUCT" and inner.relation and inner.relation.get(name)
     return known or Term("field", [whole], name)
+
+
+def _outside_intervals(items: Items) -> list[int]:
+    """The sign in `INTERVAL n + 1 DAY` is the interval's own, which ends with its unit."""
+    found, is_inside = [], False
+    for at, item in enumerate(items):
+        found += [at] * (not is_inside)
+        is_unit = item.kind == "path" and at and items[at - 1].key not in _BEFORE_SIGN - {""}
+        is_inside = item.key == "INTERVAL" or (is_inside and not is_unit)
+    return found
 
 
 def _word(items: Items) -> Term:

@@ -58,7 +58,7 @@ class Edge(NamedTuple):
     fixed: bool = False
     # An end inside the newest partition is right, unless an earlier run had a later one.
     moved_back: Doubt | None = None
-    by_clock: bool = False
+    drift: Drift | None = None
     # Where it cuts only one side of a join, the query also has rows for partitions beyond it.
     beyond: Doubt | None = None
     # It comes from a joined table of parameters, and is NULL if that gives several.
@@ -80,6 +80,11 @@ class Cuts(NamedTuple):
     # The condition of the stored rows that the query itself returns, and that no cut loses.
     brought_back: list[Piece]
 
+    @property
+    def drifts(self) -> list[Drift]:
+        found = (each.drift if isinstance(each, Edge) else each for each in self.found)
+        return [each for each in found if isinstance(each, Drift)]
+
 
 def cuts_of(
     facts: Facts, name: str, types: Mapping[str, str], by: Partitioning, moment: datetime | None
@@ -90,8 +95,9 @@ def cuts_of(
             conditions = conditions_of(facts, name, list(types), by.column)
             drifts = drifts_of(conditions, moment)
             own = [each for each in conditions if not each.query.is_list]
-            finder = _Finder(types, by, moment, own)
-            return _cuts(own, finder, [*drifts, *finder.staged(conditions)], moment)
+            finder = _Finder(types, by, moment, own, drifts)
+            rules = (each for each in drifts if not each.is_of_window)
+            return _cuts(own, finder, [*rules, *finder.staged(conditions)], moment)
     return Cuts([Doubt("in SQL that could not be followed", [], columns=tuple(types))], [])
 
 
@@ -108,9 +114,9 @@ def _cuts(
     for condition in conditions:
         found += (own := list(finder.cuts(condition)))
         # A bound that is guarded as a window needs no second guard.
-        if any(isinstance(each, Window) or not condition.partition for each in own):
+        if own:
             others = [e for e in others if not (isinstance(e, Drift) and e.condition is condition)]
-    found += (*finder.uneven_arms(), *others)
+    found = [*finder.with_drifts([*found, *finder.uneven_arms()]), *others]
     if kept:
         return Cuts(
             [c._replace(separates=False) if isinstance(c, Window) else c for c in found], kept
@@ -141,11 +147,22 @@ class _Finder:
         by: Partitioning,
         moment: datetime | None,
         conditions: list[Condition],
+        drifts: list[Drift],
     ) -> None:
+        self._ends = [each for each in drifts if not each.is_start]
         self._types, self._by, self._moment, self._conditions = types, by, moment, conditions
         self._grain, self._doubter = Grain(types, by), Doubter(types, moment)
         self._rules = Rules(conditions, moment)
         self._dated = self._rules.is_dated
+
+    def with_drifts(self, cuts: list[Cut]) -> Iterator[Cut]:
+        """A label can tell whether an end has gone back, where its value can be had."""
+        given = set[int]()
+        for cut in cuts:
+            condition = cut.end_of if isinstance(cut, Doubt) else None
+            ends: list[Cut] = [each for each in self._ends if each.condition is condition]
+            yield from (each for each in ends or [cut] if id(each) not in given)
+            given.update(map(id, ends))
 
     def uneven_arms(self) -> Iterator[Doubt]:
         return uneven_arms(self._conditions, self._grain, self._doubter, self._moment)
@@ -260,13 +277,12 @@ class _Finder:
             return None
         fixed, is_end = condition.origin_of(limit.value) == "fixed", bound.side == "end"
         operator = limit.op if limit.op != "=" else "<=" if is_end else ">="
-        by_clock = bound.follows == {"clock"}
-        # The real clock never goes back.
-        may_go_back = is_end and not fixed and (not by_clock or bool(self._moment))
-        moved_back = self._doubter.of_end(condition, test) if may_go_back else None
+        moved_back = self._doubter.of_end(condition, test) if is_end and not fixed else None
+        ends = (each for each in self._ends if moved_back and each.condition is condition)
+        drift = next((each for each in ends if each.limit.value.shape == limit.value.shape), None)
         spreads = condition.beside and not fixed
         beyond = self._doubter.if_changed(condition) if spreads else None
-        edge = Edge(condition.text, operator, value, seen[0], stored, fixed, moved_back, by_clock)
+        edge = Edge(condition.text, operator, value, seen[0], stored, fixed, moved_back, drift)
         return edge._replace(beyond=beyond, is_unsure=writer.has_parameter and not is_end)
 
     def _on_other_column(self, condition: Condition) -> Iterator[Cut]:

@@ -26,19 +26,12 @@ class Doubt(NamedTuple):
     # None if the rows that are left out are proof enough.
     totals: Totals | None
     left_out: LeftOut | None = None
-    # Every row of the source shows in the totals, so none can go unseen while no others come.
-    is_counted: bool = False
     # The rows are counted for each value of these columns, so new ones make up for no lost one.
     columns: tuple[str, ...] = ()
-    # It loses rows only if an earlier load went further.
-    is_end: bool = False
-    # Its bound is a rule's, and stood elsewhere in an earlier load, or may have.
+    # It is about this condition's end, which loses rows only if an earlier load went further.
+    end_of: Condition | None = None
+    # Its bound stood elsewhere in an earlier load, or may have.
     moves: Literal["", "moved", "unknown"] = ""
-
-    @property
-    def is_blind(self) -> bool:
-        """An average, or the latest row of each key, shows nothing of the rows that are gone."""
-        return not self.is_counted and all(how == "COUNT" for how, _ in self.totals or ())
 
 
 class Doubter:
@@ -62,28 +55,22 @@ class Doubter:
         """A start may cost a partition rows while it grows, so each stored row must come back."""
         stamps = {name for name, value in condition.stored if _is_stamp(condition, value)}
         columns = tuple(name for name in self._types if name not in stamps)
-        return Doubt(condition.text, [], is_counted=True, columns=columns)
+        return Doubt(condition.text, [], columns=columns)
 
     def of_start(self, condition: Condition, test: Term) -> Doubt:
         return self.if_changed(condition)._replace(left_out=self._left_out(condition, test))
 
     def of_end(self, condition: Condition, test: Term) -> Doubt:
-        return self.if_smaller(condition, test)._replace(is_end=True)
+        return self.of_start(condition, test)._replace(end_of=condition)
 
     def if_smaller(self, condition: Condition, test: Term) -> Doubt:
-        """An end that advances changes totals, and makes none of them smaller."""
-        totals, is_counted = _totals(condition, self._types)
-        # Another arm, or another shard, may bring the same rows in another form.
-        is_plain = not (condition.test.groupings or condition.test.arms or condition.by_shard)
-        columns = self.if_changed(condition).columns if is_plain else ()
-        return Doubt(condition.text, totals, self._left_out(condition, test), is_counted, columns)
+        """Another arm may bring the same rows in another form, but makes no total smaller."""
+        totals = _totals(condition, self._types)
+        return Doubt(condition.text, totals, self._left_out(condition, test))
 
-    def of_drift(self, condition: Condition, test: Term, once: Once, is_unknown: bool) -> Doubt:
-        return self.if_changed(condition.in_own_rows)._replace(
-            text=condition.text,
-            left_out=left_out(condition, test, self._moment, once),
-            moves="unknown" if is_unknown else "moved",
-        )
+    def of_drift(self, condition: Condition, test: Term, once: Once) -> Doubt:
+        source = left_out(condition, test, self._moment, once)
+        return self.if_changed(condition.in_own_rows)._replace(text=condition.text, left_out=source)
 
     def _left_out(self, condition: Condition, test: Term) -> LeftOut | None:
         return None if condition.query.join else left_out(condition, test, self._moment)
@@ -118,7 +105,7 @@ def _is_stamp(condition: Condition, value: Term) -> bool:
     return moves and ops.isdisjoint(AGGREGATES)
 
 
-def _totals(condition: Condition, types: Mapping[str, str]) -> tuple[Totals, bool]:
+def _totals(condition: Condition, types: Mapping[str, str]) -> Totals:
     """Pick what cannot fall while rows are only added. A sum can, so a count is preferred."""
     found = {}
     for name, value in condition.stored:
@@ -126,7 +113,7 @@ def _totals(condition: Condition, types: Mapping[str, str]) -> tuple[Totals, boo
             value = value.args[0]
         kind = types[name]
         if value.op == "COUNT" and kind in _NUMBERS and not value.row:
-            return [("SUM", name)], True
+            return [("SUM", name)]
         if value.op in _SUMS and kind in _NUMBERS:
             found[name] = "SUM"
         elif value.op in ("MAX", "MIN") and kind in TIMES:
@@ -142,7 +129,7 @@ def _totals(condition: Condition, types: Mapping[str, str]) -> tuple[Totals, boo
     dating = {name for name, value in condition.stored if any(map(value.is_same, telling))}
     times = [name for name in sorted(dating) if is_counted and types[name] in TIMES]
     totals += ((end, name) for name in times for end in ("MIN", "MAX"))
-    return totals, is_counted
+    return totals
 
 
 def _is_scaled(term: Term) -> bool:

@@ -1,7 +1,7 @@
-"""The bounds of a table's rule that move from one load to the next.
+"""The bounds that lose rows only by moving in from where an earlier load had them.
 
 `signed_up >= CURRENT_DATE() - 90` is no window: it leaves old customers out on purpose. But each
-day it also drops some whose rows the last load stored.
+day it also drops some whose rows the last load stored. So does a window's end that goes back.
 """
 
 import re
@@ -34,6 +34,8 @@ class Drift:
     window: tuple[Bound, ...]
     # A first build has them too.
     is_always_cut: bool
+    # It is an end of a window, whose start has a guard of its own.
+    is_of_window: bool = False
     # Where the condition is no plain comparison, the dates in it. The bound is then the first's.
     inputs: tuple[Term, ...] = ()
     # The rows that pass the condition are the ones that are left out, as in an anti-join.
@@ -88,7 +90,7 @@ class Drift:
 
     def takes(self, position: Position) -> bool:
         """The 500 in `amount > 500` is no time, as 20260301 is."""
-        is_time = position.is_time or SETTING not in self.bound.follows
+        is_time = position.is_time or self.is_of_window or SETTING not in self.bound.follows
         return is_time or position.number >= 10**7 or self.is_id
 
     def is_foreseen(self, moment: datetime) -> bool:
@@ -98,9 +100,9 @@ class Drift:
         return False
 
     def sql(self, moment: datetime | None) -> str:
-        """Its value by itself. Empty if that cannot be written, or a first build has none."""
+        """Its value by itself. Empty if that cannot be written."""
         pieces = self.condition.writer(moment).write(self.limit.value)
-        return "" if self.condition.origin == "watermark" else as_text(pieces)
+        return as_text(pieces)
 
     def is_tied(self, now: datetime) -> bool:
         """Tell whether it is the same in every load of a partition, as in loads of one day each."""
@@ -108,6 +110,8 @@ class Drift:
         alike = [b for b in self.window if b.drivers[:2] == drivers[:2] and drivers.moves]
         start, end = (edge_of(alike, side, now) for side in ("start", "end"))
         is_daily = self.at(now) in (self.at(now - _HOUR), self.at(now + _HOUR))
+        given = self.limit.values.facts.manifest.vars
+        is_daily &= not any(":" in str(given.get(each)) for each in drivers.vars)
         if self.is_real_time and self.at(now) != self.at(datetime.now(UTC)):
             return False
         # An end was later still in a first build that took all days.
@@ -129,7 +133,8 @@ class Drift:
         condition, limit, keys = self.condition, self.limit, self._keys()
         whole = condition.term
         if self.inputs:
-            given = {t.place: self._put(t, reach) for t in self.inputs if t.place and reach}
+            terms = self.inputs if reach and not reach.is_open else ()
+            given = {t.place: self._put(t, reach) for t in terms if t.place and reach}
             return whole, Once(keys=keys, given=given, excludes=self.excludes)
         parts = limit.written.walk() if limit.written and not self.bound.picks_groups else ()
         own = (each for each in parts if each is not limit.written and limit.values.row(each))

@@ -18,11 +18,8 @@ def is_added(condition: Condition, others: list[Condition]) -> bool:
     is_own = not (condition.query.upstream or (term.place and term.place.text >= len(flow.tokens)))
     if not (is_own and flow.action.incremental) or has_no_rows(flow.action.statements):
         return False
-    first = flow_of(condition.query.values.facts, flow.action.name, first_build=True)
-    tests = [test.term for write in first.writes for test in tests_of(write.rows)]
-    read = {source.table for each in tests if each.op == "rows" for source in each.sources}
-    dating = {source.table for each in condition.partitions for source in each.row_sources}
-    if not dating & read or _picks_days(condition):
+    tests, read = _of_first_build(condition)
+    if not _reads_its_rows(condition, read) or _picks_days(condition):
         return False
     new = {source for source in condition.sources if source.table not in read}
     if is_of_a_join(condition, others):
@@ -31,6 +28,25 @@ def is_added(condition: Condition, others: list[Condition]) -> bool:
         return not is_cut and any(side.row and side.row_sources <= new for side in term.args)
     is_there = _outline(term) in map(_outline, tests)
     return bool(term.place) and not (new or is_there or condition.is_in_first_build)
+
+
+def is_lifted(condition: Condition) -> bool:
+    """Tell whether a first build may take the same table's rows with no such bound."""
+    read = _of_first_build(condition)[1]
+    is_read = bool({source.table for source in condition.sources} & read)
+    return not condition.is_in_first_build and (is_read or _reads_its_rows(condition, read))
+
+
+def _of_first_build(condition: Condition) -> tuple[list[Term], set[str]]:
+    """Its conditions, and the tables that it takes rows from."""
+    values = condition.query.values
+    first = flow_of(values.facts, values.flow.action.name, first_build=True)
+    tests = [test.term for write in first.writes for test in tests_of(write.rows)]
+    return tests, {source.table for each in tests if each.op == "rows" for source in each.sources}
+
+
+def _reads_its_rows(condition: Condition, read: set[str]) -> bool:
+    return any(s.table in read for each in condition.partitions for s in each.row_sources)
 
 
 def is_of_a_join(condition: Condition, others: list[Condition]) -> bool:

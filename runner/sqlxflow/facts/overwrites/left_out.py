@@ -143,7 +143,8 @@ class _Reader:
             writer.given = once.given
             return writer.write(self._test)
         row = self._writer.write(once.row) if once.row and once.test else []
-        return row and [*row, Piece("text", f" {once.test}")]
+        before, _, after = once.test.partition("{}")
+        return row and [Piece("text", before), *row, Piece("text", after)]
 
     def _of_one_row(self, term: Term) -> Term | None:
         """A group's first day is that of one of its rows, and a UNION's that of our arm."""

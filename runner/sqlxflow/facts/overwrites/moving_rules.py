@@ -28,13 +28,16 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
     candidates = [(each, _bounds(each)) for each in conditions if _may_drift(each)]
     every = [(each, bound) for each, bounds in candidates if not each.partition for bound in bounds]
     for condition, bounds in candidates:
-        excludes = _is_anti_join(condition, conditions)
-        if not (excludes or _is_unguarded(condition, rules)):
-            continue
-        drift = partial(Drift, condition, window=window, is_always_cut=is_always_cut)
+        excludes = condition.origin != "watermark" and _is_anti_join(condition, conditions)
+        is_of_window = not (excludes or _is_rule(condition, rules))
+        drift = partial(
+            Drift, condition, window=window, is_always_cut=is_always_cut, is_of_window=is_of_window
+        )
         plain = [drift(each, other_side=lifetimes.other_side(each, every)) for each in bounds]
-        is_told = bool(plain) and all(d.is_foreseen(now) or d.sql(moment) for d in plain)
-        inputs = [] if condition.partition or (is_told and not excludes) else [*_inputs(condition)]
+        is_told = _are_all(bounds, condition) and all(
+            d.is_foreseen(now) or d.sql(moment) for d in plain
+        )
+        inputs = [] if is_told and not excludes else [*_inputs(condition)]
         others = [drift(bound, inputs=terms, excludes=excludes) for bound, terms in inputs]
         found += (d for d in others or plain * (not excludes) if not _is_meant(d, now))
     return found
@@ -43,18 +46,17 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
 def _may_drift(condition: Condition) -> bool:
     if condition.origin in ("", "fixed") or not condition.columns:
         return False
-    if condition.origin == "watermark" and not condition.query.join:
-        return False
     # A partition that is named after the run has whatever a rule lets in then.
     return any(each.row for each in condition.in_own_rows.anchors)
 
 
-def _is_unguarded(condition: Condition, rules: Rules) -> bool:
+def _is_rule(condition: Condition, rules: Rules) -> bool:
     """An outer join's rule changes values, and drops no row. Its window loses values."""
     if condition.query.join:
         return not condition.beside or rules.is_window(condition)
-    is_other = not (rules.is_window(condition) or condition.picks_whole_days)
-    return not condition.beside and (is_other or bool(condition.partition))
+    if condition.beside or condition.partition or condition.origin == "watermark":
+        return False
+    return not (rules.is_window(condition) or condition.picks_whole_days)
 
 
 def _is_anti_join(condition: Condition, conditions: list[Condition]) -> bool:
@@ -67,9 +69,8 @@ def _is_anti_join(condition: Condition, conditions: list[Condition]) -> bool:
 def _is_meant(drift: Drift, now: datetime) -> bool:
     """Tell whether the rows that it drops are meant to go, or have another guard."""
     condition, bound = drift.condition, drift.bound
-    if condition.partition:
-        # No stored total shows how far an end has been, and no var tells of one from a table.
-        return drift.is_start or drift.is_foreseen(now) or not condition.test.groupings
+    if drift.is_of_window:
+        return drift.is_start
     is_present = lifetimes.is_present(bound, drift.window, now)
     if drift.inputs:
         is_ending = lifetimes.is_ending(condition.columns)
@@ -84,7 +85,16 @@ def _bounds(condition: Condition) -> list[Bound]:
     found = Cuts()
     with suppress(*dates.UNKNOWN):
         found = _Cutter(condition).all_of(_comparisons(condition.term))
-    return [each for each in found.bounds if len(each.limits) == 1 and each.drivers.moves]
+    plain = [each for each in found.bounds if len(each.limits) == 1]
+    # An end that is written out for loads alone may be written otherwise tomorrow.
+    ends = [b for b in plain if b.side == "end" and condition.moves(b.limits[0].value)]
+    return [each for each in plain if each.drivers.moves or each in ends]
+
+
+def _are_all(bounds: list[Bound], condition: Condition) -> bool:
+    """Tell whether nothing else moves in a condition, such as the other side of an OR."""
+    moving = [each for each in _comparisons(condition.term) if each.row and condition.moves(each)]
+    return bool(bounds) and len({each.limits[0].written for each in bounds}) >= len(moving)
 
 
 def _comparisons(term: Term) -> list[Term]:

@@ -18,7 +18,7 @@ from sqlxflow.googlesql.lexer import RESERVED
 class Once(NamedTuple):
     """Narrows the rows to those that an earlier load let in."""
 
-    # As in `row >= '2026-03-01'`.
+    # As in `{} >= '2026-03-01'`, with the row's value in the braces.
     row: Term | None = None
     test: str = ""
     keys: tuple[Term, ...] = ()
@@ -42,7 +42,7 @@ def turned_round(condition: Condition, moment: datetime | None, once: Once) -> s
     if once.given and all(map(place.holds, once.given)):
         turned = f"({turned} AND ({writer.as_written(place)}))"
     elif once.test and once.row and once.row.place and place.holds(once.row.place):
-        turned = f"({turned} AND {writer.as_written(once.row.place)} {once.test})"
+        turned = f"({turned} AND {once.test.format(writer.as_written(once.row.place))})"
     return _with(condition, place, turned, moment)
 
 
