@@ -55,6 +55,8 @@ def test_a_row_that_has_ended_by_today_is_meant_to_go(bench, rule, today):
 @pytest.mark.parametrize(
     "rule",
     [
+        "(SELECT MAX(d) - 2 FROM d.settings) BETWEEN s.valid_from AND "
+        "IFNULL(s.valid_to, '2099-01-01')",
         "TODAY - 2 BETWEEN s.valid_from AND IFNULL(s.valid_to, '9999-12-31')",
         "s.valid_from <= TODAY - 2 AND (s.valid_to IS NULL OR s.valid_to >= TODAY - 2)",
     ],

@@ -88,6 +88,16 @@ def test_the_newest_batch_does_not_replace_a_day_of_earlier_ones(bench, test, ba
     assert bench.rows("n") == [(1,), (2,)]
 
 
+def test_a_mark_that_a_joined_table_moves_on_after_its_build_is_not_taken_for_its_bound(bench):
+    rows = "SELECT id FROM d.orders WHERE placed >= (SELECT d FROM d.mark)"
+    after = "post_operations { UPDATE d.mark SET d = d + 1 WHERE TRUE }"
+    bench.project.write({"definitions/recent.sqlx": f"config {{ type: 'table' }} {rows} {after}"})
+    bench.sql("CREATE TABLE d.mark AS SELECT DATE '2026-03-31' AS d")
+    days = Days(bench, "JOIN d.recent USING (id)").add(0)
+    assert not days.load(0, staged=["recent"])
+    assert days.add(5, 5).load(1, staged=["recent"])
+
+
 def test_a_post_operation_that_fails_does_not_lose_the_report(bench):
     days = ruled(bench, f"WHERE signed < {SETTING}").add(-1, 0)
     days.load(0)

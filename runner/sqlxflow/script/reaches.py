@@ -16,6 +16,7 @@ from sqlxflow.facts.overwrites.doubts import TIMES, Doubt, Doubter
 from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.first_build import is_lifted
 from sqlxflow.facts.overwrites.positions import Position, further
+from sqlxflow.facts.overwrites.rules import is_kept_up
 from sqlxflow.facts.project import facts_of, named_by
 from sqlxflow.facts.texts import texts_of
 from sqlxflow.facts.tokens import names_in, tokenize
@@ -127,19 +128,22 @@ class Reaches:
     def _reported(self, drift: Drift, first_build: bool) -> str:
         """The SQL of a bound that only the script can work out. Empty if it cannot either."""
         condition, sql = drift.condition, drift.sql(self._moment)
-        is_mark = condition.origin == "watermark" and (first_build or condition.query.upstream)
-        if not sql or is_mark or drift.is_foreseen(self._now):
+        if not sql or drift.is_foreseen(self._now):
             return ""
+        is_watermark = condition.origin == "watermark"
         if condition.query.upstream:
-            try:
-                self._warehouse.estimate(f"SELECT {sql}")
-            except PermanentError:
-                return ""
-        elif first_build:
-            first, later = (self._names(each) for each in (True, False))
-            lacks = (later - first) & names_in(tokenize(sql))
-            return "" if lacks or not condition.is_in_first_build else sql
-        return sql
+            # Such a value may have moved on since that table was built.
+            is_known = not (is_watermark or is_kept_up(condition, drift.limit.value))
+            return sql if is_known and self._is_valid(f"SELECT {sql}") else ""
+        lacks = (self._names(False) - self._names(True)) & names_in(tokenize(sql))
+        is_shared = condition.is_in_first_build and not (is_watermark or lacks)
+        return sql if is_shared or not first_build else ""
+
+    def _is_valid(self, sql: str) -> bool:
+        with suppress(PermanentError):
+            self._warehouse.estimate(sql)
+            return True
+        return False
 
     def _names(self, first_build: bool) -> set[str]:
         return names_in(tokenize(" ".join(texts_of(self._draft.action, first_build))))

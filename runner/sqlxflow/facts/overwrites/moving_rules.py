@@ -34,9 +34,8 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
             Drift, condition, window=window, is_always_cut=is_always_cut, is_of_window=is_of_window
         )
         plain = [drift(each, other_side=lifetimes.other_side(each, every)) for each in bounds]
-        is_told = _are_all(bounds, condition) and all(
-            d.is_foreseen(now) or d.sql(moment) for d in plain
-        )
+        are_known = all(each.is_foreseen(now) or each.sql(moment) for each in plain)
+        is_told = are_known and _are_all(bounds, condition)
         inputs = [] if is_told and not excludes else [*_inputs(condition)]
         others = [drift(bound, inputs=terms, excludes=excludes) for bound, terms in inputs]
         found += (d for d in others or plain * (not excludes) if not _is_meant(d, now))
@@ -148,9 +147,7 @@ class _Cutter(Cutter):
 
     def bounds_of(self, limit: Limit, dated: list[Dating]) -> Cuts:
         found = super().bounds_of(limit, dated)
-        is_set = (
-            self._origin_of(limit.value) in ("var", "table") and limit.dating.base.op == "column"
-        )
+        is_set = self._origin_of(limit.value) in ("var", "table")
         if any(each.drivers.moves for each in found.bounds) or not is_set:
             return found
         drivers = limit.values.drivers(limit.value) | _SET

@@ -46,15 +46,17 @@ class Rules:
         is_only_one = not (self.is_dated or condition.beside)
         if start is None or start.op[0] not in "<>":
             return is_only_one and is_lookup(condition.term) and condition.origin == "date"
-        if self._starts & condition.limits("start", self._moment):
-            # The versions that had ended before any load are no loss, so a drift asks for less.
-            starts = (each for each in condition.bounds if each.side == "start")
-            is_enclosed = any(other_side(each, self._others) for each in starts)
-            return not (is_enclosed or is_ending(start.row))
         limit = start.args[start.op[0] == ">"]
+        # The versions that had ended before any load are no loss, so a drift asks for less.
+        starts = (each for each in condition.bounds if each.side == "start")
+        is_version = is_ending(start.row) or any(other_side(b, self._others) for b in starts)
+        if self._starts & condition.limits("start", self._moment):
+            return not is_version
         if (origin := condition.origin_of(limit)) == "date":
             return is_only_one and any(map(looks_back, condition.bounds))
-        return origin == "watermark" or (origin == "table" and _is_mark(condition, limit))
+        return origin == "watermark" or (
+            origin == "table" and not is_version and _is_mark(condition, limit)
+        )
 
 
 def looks_back(bound: Bound) -> bool:
@@ -68,12 +70,20 @@ def _subtracts(value: Term) -> bool:
     return any(each.op == "-" or each.op.endswith("_SUB") for each in value.walk())
 
 
+def is_kept_up(condition: Condition, value: Term) -> bool:
+    """Tell whether a value comes from a table that the project's own statements change."""
+    facts, tables = condition.query.values.facts, _tables(value)
+    changers = (name for table in tables for name in writers(facts, table))
+    return any(str(each).lower() in tables for name in changers for each in facts.written(name))
+
+
 def _is_mark(condition: Condition, limit: Term) -> bool:
     """Of a value from another table: it is kept up by the project, or is the latest of anything."""
-    facts, columns = condition.query.values.facts, [t for t in limit.leaves if t.op == "column"]
-    tables = {source.table for column in columns for source in column.sources}
-    names = [column.text for column in columns]
+    names = (each.text for each in limit.leaves if each.op == "column")
+    is_named = any(map(_MARK_NAME.search, (*names, *_tables(limit))))
     is_newest = any(each.op == "MAX" for each in limit.leaves)
-    changers = (name for table in tables for name in writers(facts, table))
-    is_kept = any(str(each).lower() in tables for n in changers for each in facts.written(n))
-    return is_newest or is_kept or any(map(_MARK_NAME.search, (*names, *tables)))
+    return is_newest or is_named or is_kept_up(condition, limit)
+
+
+def _tables(value: Term) -> set[str]:
+    return {source.table for each in value.leaves for source in each.sources}
