@@ -99,7 +99,10 @@ class Days:
     def load(self, days, full_refresh=False, may_drop=False, staged=(), **settings):
         """Return the cause if it is stopped. Otherwise every stored row must stay."""
         bench, day, before = self.bench, FIRST + timedelta(days), self.stored()
-        given = json.dumps({"day": str(day), "other": str(day)})
+        code = "".join(path.read_text() for path in bench.project.root.glob("definitions/*"))
+        # Each var that holds a date costs a compilation.
+        used = (name for name in ("day", "other") if f"vars.{name}" in self.body + code)
+        given = json.dumps(dict.fromkeys(used, str(day)))
         bench.project.write({"workflow_settings.yaml": f"{SETTINGS}vars: {given}"})
         bench.sql(f"CREATE OR REPLACE TABLE d.settings AS SELECT DATE '{day}' AS d")
         bench.define(OVERWRITE, self.body, **settings)

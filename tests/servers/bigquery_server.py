@@ -350,6 +350,31 @@ def rename(*old_and_new):
 
 query._run, tables.rename = guarded_run, rename
 
+# 11. for speed alone: one table is looked up by its name, and not in a list of all
+_objects, _fetch = db.objects, db.fetch
+
+
+def objects(*reference):
+    if len(reference) == 3 and metadata.load(Table, *reference):
+        name = db.quote(*reference)
+        # A view has no storage.
+        with contextlib.suppress(duckdb.Error):
+            rows = f"SELECT count(*), (SELECT count(*) FROM pragma_storage_info(?)) FROM {name}"
+            return [(reference[2], "TABLE", _fetch(rows, [name])[0][0])]
+    return _objects(*reference)
+
+
+def fetch(sql, params=None):
+    if "FROM duckdb_columns() WHERE database_name = ?" in sql:
+        test = "name = ?" if params[3:] else '"notnull"'
+        with contextlib.suppress(duckdb.Error):
+            columns = f"SELECT name FROM pragma_table_info(?) WHERE {test}"
+            return _fetch(columns, [db.quote(*params[:3]), *params[3:]])
+    return _fetch(sql, params)
+
+
+db.objects, db.fetch = objects, fetch
+
 if __name__ == "__main__":
     port, data_dir = sys.argv[1:]
     settings.data_dir = pathlib.Path(data_dir).resolve()
