@@ -5,6 +5,7 @@ import pytest
 from sqlxflow.metadata import MetadataPatch
 from sqlxflow.ports import JobOutcome
 from sqlxflow.script import reports
+from sqlxflow.script.script import Script
 from tests.script.test_overwrite_drifts import Days
 from tests.script.test_overwrite_windows import OVERWRITE
 
@@ -102,7 +103,7 @@ def test_a_post_operation_that_fails_does_not_lose_the_report(bench):
     days = ruled(bench, f"WHERE signed < {SETTING}").add(-1, 0)
     days.load(0)
     bench.sql("UPDATE d.settings SET d = d + 1 WHERE TRUE")
-    assert bench.define(OVERWRITE, f"{days.body} post_operations {{ SELECT ERROR('x') }}")
+    bench.define(OVERWRITE, f"{days.body} post_operations {{ SELECT ERROR('x') }}")
     bench.sql("INSERT d.x (id, day, signed) VALUES (9, CURRENT_DATE(), '2026-03-31')")
     assert bench.attempt()[1].error
     bench.sql("UPDATE d.settings SET d = d - 1 WHERE TRUE")
@@ -117,13 +118,27 @@ def test_a_report_is_no_notice_and_a_bound_that_stays_changes_no_label(bench):
     assert outcome.notices == ()
     [(label, reach)] = (each for each in bench.table.labels.items() if "start" in each[0])
     report = f"{label} {reach} " + b'DATE "2026-03-31"'.hex()
-    assert reports.taken(JobOutcome(notices=(report,)), script.patch_after) == (JobOutcome(), None)
+    assert reports.taken(script, JobOutcome(notices=(report,))) == (JobOutcome(), None)
 
 
 def test_a_report_that_does_not_arrive_leaves_the_bound_unknown():
     patch = MetadataPatch(labels={"sqlxflow_end_seen": ""})
-    assert reports.taken(JobOutcome(), patch)[1] == patch
-    assert reports.taken(JobOutcome(error="It failed before the load."), patch)[1] is None
+    script = Script(text="", lines=(), effect="overwrite", patch_after=patch)
+    assert reports.taken(script, JobOutcome())[1] == patch
+    assert reports.taken(script, JobOutcome(error="It failed before the load."))[1] is None
+
+
+@pytest.mark.parametrize("today", ["own var", "table"])
+def test_a_full_refresh_that_fails_does_not_vouch_for_its_bound(bench, today):
+    days = Days(bench, "WHERE signed >= TODAY AND IF(x.id < 0, ERROR('no'), TRUE)", today).add(0)
+    days.body = "pre_operations { INSERT d.log VALUES (1) }" + days.body
+    bench.sql("CREATE TABLE d.log (n INT64)")
+    days.load(0)
+    bench.sql("INSERT d.x (id, day, signed) VALUES (-1, '2026-03-31', '2026-04-09')")
+    with pytest.raises(AssertionError, match="no"):
+        days.load(1, full_refresh=True)
+    bench.sql("DELETE d.x WHERE id < 0")
+    assert days.add(5, 5).load(1)
 
 
 def test_a_value_from_a_table_stays_text(bench):

@@ -108,7 +108,7 @@ def finalize(
     action: Action, script: Script, outcome: JobOutcome, warehouse: Warehouse
 ) -> JobOutcome:
     """Do what is left once a script's job has ended, and return the attempt's outcome."""
-    outcome, patch = reports.taken(outcomes.with_cause(script, outcome), script.patch_after)
+    outcome, patch = reports.taken(script, outcomes.with_cause(script, outcome))
     if script.warns and isinstance(outcome.cause, AssertionFailed):
         warning = (
             f"warning: {outcome.error} Its severity is warn, so it blocks nothing. "

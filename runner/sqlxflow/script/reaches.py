@@ -44,7 +44,7 @@ class Reaches:
         return cuts_of(self.facts, self._draft.action.name, types, by, self._moment)
 
     def record(self, first_build: bool) -> None:
-        """Have the table labelled once it is loaded. A reach only grows, so a failure is safe."""
+        """Have the table labelled once it is loaded. A load only widens a reach, so it may fail."""
         draft, found = self._draft, dict[str, Position]()
         for drift in filter(self._counts, self._drifts(first_build)):
             is_first = first_build or self._is_empty

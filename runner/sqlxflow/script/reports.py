@@ -10,11 +10,13 @@ from msgspec.structs import replace
 
 from sqlxflow.metadata import MetadataPatch
 from sqlxflow.ports import NOTICE_COLUMN, JobOutcome
+from sqlxflow.script.script import Script
 
 if TYPE_CHECKING:
     from sqlxflow.facts.overwrites.positions import Position
 
 LABELS = ("sqlxflow_start_", "sqlxflow_end_")
+WINDOW = "sqlxflow_window"
 # The label, its value so far, and the bound as a literal in hex.
 _REPORT = re.compile(r"(sqlxflow_(?:start|end)_\w+) ([\w-]*) ((?:[0-9a-f]{2})*)")
 
@@ -29,10 +31,9 @@ def statement(label: str, last: "Position | None", sql: str) -> str:
     )
 
 
-def taken(
-    outcome: JobOutcome, patch: MetadataPatch | None
-) -> tuple[JobOutcome, MetadataPatch | None]:
+def taken(script: Script, outcome: JobOutcome) -> tuple[JobOutcome, MetadataPatch | None]:
     """Move the reports from the notices into the patch, which clears a label that has none."""
+    patch = script.patch_after
     found = [each for each in map(_REPORT.fullmatch, outcome.notices) if each]
     labels = dict(patch.labels if patch else {})
     if outcome.error:
@@ -44,6 +45,9 @@ def taken(
         # A change of a label counts as a change of the table.
         if labels[key] and labels[key] == own[0][2]:
             del labels[key]
+    if outcome.error and script.effect not in ("create", "overwrite", "backfill"):
+        # The table may have its old rows or its new ones, so neither's bounds can be trusted.
+        labels |= {key: "" for key in labels if key.startswith((*LABELS, WINDOW))}
     patch = replace(patch or MetadataPatch(), labels=labels)
     notices = tuple(each for each in outcome.notices if not _REPORT.fullmatch(each))
     return replace(outcome, notices=notices), None if patch == MetadataPatch() else patch

@@ -13,18 +13,15 @@ from sqlxflow.metadata import Table
 from sqlxflow.ports import Warehouse
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import Draft
-
-# Its start and its end in seconds since 1970, with a hyphen between. An open side is empty. Where
-# they cannot be worked out, it is `v` and a checksum of the vars that they follow.
-_LABEL = "sqlxflow_window"
+from sqlxflow.script.reports import WINDOW
 
 
 def record(draft: Draft, old: Table | None) -> None:
     action, facts = draft.action, facts_of(draft.manifest)
     is_feeder = action.kind in ("table", "operations") and action.name in _feeders(facts)
     value = _label(facts, action.name, moment_of(draft.manifest)) if is_feeder else ""
-    if action.leaves_table and (value or (old and _LABEL in old.labels)):
-        draft.label({_LABEL: value})
+    if action.leaves_table and (value or (old and WINDOW in old.labels)):
+        draft.label({WINDOW: value})
 
 
 def lacks_days(facts: Facts, name: str, moment: datetime | None, warehouse: Warehouse) -> bool:
@@ -32,7 +29,7 @@ def lacks_days(facts: Facts, name: str, moment: datetime | None, warehouse: Ware
     target, wanted = facts.manifest.actions[name].target, _label(facts, name, moment)
     if not (wanted and (table := warehouse.describe(target))):
         return False
-    built = table.labels.get(_LABEL) or _without_label(facts, name, warehouse)
+    built = table.labels.get(WINDOW) or _without_label(facts, name, warehouse)
     if "-" not in built or "-" not in wanted:
         return built != wanted
     (first, last), (start, end) = (
@@ -55,7 +52,11 @@ def _without_label(facts: Facts, name: str, warehouse: Warehouse) -> str:
 
 
 def _label(facts: Facts, name: str, moment: datetime | None) -> str:
-    """Empty if it is built for the same days in every run."""
+    """Its start and its end in seconds since 1970, with a hyphen between. An open side is empty.
+
+    Where they cannot be worked out, it is `v` and a checksum of the vars that they follow. It is
+    empty if the table is built for the same days in every run.
+    """
     # It brings in the reading of dates, which the functions load only when they need it.
     from sqlxflow.facts.time.windows import span, window
 
