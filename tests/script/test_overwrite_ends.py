@@ -88,3 +88,28 @@ def test_one_day_at_a_time_is_no_excuse_for_an_end_inside_it(bench):
     until(4).run()
     bench.sql(row(1) * 2)
     assert "only part of the partition" in until(2).failure()
+
+
+def test_rows_ahead_of_their_time_stay_when_an_older_day_is_loaded_again(bench):
+    bench.sql(
+        "CREATE TABLE d.x AS SELECT CURRENT_DATE() - 9 AS day, CURRENT_DATE() + n AS due "
+        "FROM UNNEST([-9, 9]) AS n"
+    )
+
+    def since(days):
+        test = f"WHERE day >= CURRENT_DATE() - {days} AND due < CURRENT_DATE() + 2"
+        rows = f"d.x ${{when(incremental(), '{test}')}}"
+        return bench.define(OVERWRITE, f"SELECT day, COUNT(*) AS n FROM {rows} GROUP BY 1")
+
+    since(2).run()
+    bench.run()
+    bench.sql("INSERT d.x SELECT day, day FROM d.x")
+    assert "only part of the partition" in since(20).failure()
+
+
+def test_two_ends_on_one_column_are_not_held_against_each_other(bench):
+    listed = "JOIN (SELECT id FROM d.x WHERE signed < TODAY + 5) USING (id)"
+    days = Days(bench, f"{listed} WHERE signed < TODAY").add(-1, 3)
+    assert not days.load(0)
+    assert not days.add(-1).load(1)
+    assert days.stored() == {0, 2}

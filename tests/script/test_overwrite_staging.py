@@ -91,3 +91,60 @@ def test_so_does_one_whose_days_are_not_on_record(project, window, is_ours):
     define(project, window, "${ref('stg')} AS x")
     project.cli("run")
     assert counts(project) == [2, 1]
+
+
+def by_settings(project, test, kind="table", rows="${ref('stg')} AS x"):
+    query = f"SELECT id, day FROM d.x WHERE placed {test} (SELECT d FROM d.settings)"
+    made = f"config {{ type: 'table' }} {query}"
+    if kind == "operation":
+        made = f"config {{ hasOutput: true }} CREATE OR REPLACE TABLE ${{self()}} AS {query}"
+    project.write(
+        {
+            "definitions/stg.sqlx": made,
+            "definitions/mid.sqlx": "config { type: 'table' } FROM ${ref('stg')}",
+            "definitions/t.sqlx": f"config {{ {OVERWRITE} }} SELECT x.day, COUNT(*) AS n "
+            f"FROM {rows} WHERE x.day >= CURRENT_DATE() - 9999 GROUP BY 1",
+        }
+    )
+    project.rows(f"CREATE SCHEMA d; CREATE TABLE d.x AS {ROWS.replace('${MORE}', '')}")
+
+
+def put(project, day):
+    project.rows(f"CREATE OR REPLACE TABLE d.settings AS SELECT DATE '2026-03-0{day}' AS d")
+
+
+@pytest.mark.parametrize(
+    ("test", "wide", "kind", "rows"),
+    [
+        (">=", 1, "table", "${ref('stg')} AS x"),
+        ("<=", 9, "table", "d.x JOIN ${ref('stg')} USING (id)"),
+        (">=", 1, "operation", "${ref('stg')} AS x"),
+        (">=", 1, "table", "${ref('mid')} AS x"),
+    ],
+)
+def test_a_setting_that_is_put_back_does_not_vouch_for_a_table_that_was_built_by_it(
+    project, test, wide, kind, rows
+):
+    by_settings(project, test, kind, rows)
+    put(project, wide)
+    project.cli("run")
+    put(project, 4)
+    project.cli("run", fails=True)
+    put(project, wide)
+    if "mid" in rows:
+        project.cli("run", "--actions", "stg")
+    assert "Select that table too" in project.cli("run", "--actions", "t", fails=True).output
+    assert counts(project) == [2, 1]
+    project.rows("INSERT d.x VALUES (4, '2026-03-06', '2026-03-06')")
+    project.cli("run")
+    assert counts(project) == [2, 2]
+
+
+def test_an_end_may_advance_after_the_table_was_built(project):
+    by_settings(project, "<=")
+    for day, expected in ((2, [1]), (7, [2, 1])):
+        put(project, day)
+        project.cli("run", "--actions", "stg")
+        put(project, day + 1)
+        project.cli("run", "--actions", "t")
+        assert counts(project) == expected

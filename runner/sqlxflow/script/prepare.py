@@ -194,8 +194,7 @@ def _draft(
         draft = from_no_rows(draft)
     history.check_type(draft, old or aside, named, is_aside=bool(aside))
     history.mark(draft, old or aside)
-    if action.kind == "incremental":
-        _record_reaches(draft, old, warehouse, first_build=True)
+    _record_reaches(draft, old, warehouse, first_build=True)
     staging.record(draft, old)
     if action.kind == "operations":
         return outputs.operate(draft, old, warehouse, label)
@@ -218,7 +217,8 @@ def _draft(
 def _record_reaches(
     draft: Draft, old: Table | None, warehouse: Warehouse, first_build: bool
 ) -> None:
-    if draft.action.strategy == "overwrite":
+    is_staging = draft.action.kind == "table" and staging.is_feeder(draft)
+    if draft.action.strategy == "overwrite" or is_staging:
         # It brings in the reading of dates, which the functions load only when they need it.
         from sqlxflow.script.reaches import Reaches
 

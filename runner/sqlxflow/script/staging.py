@@ -8,9 +8,10 @@ import zlib
 from datetime import UTC, datetime, timedelta
 
 from sqlxflow.compiler.cycles import reachable
+from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.project import Facts, cached, facts_of
 from sqlxflow.metadata import Table
-from sqlxflow.ports import Warehouse
+from sqlxflow.ports import Lookup, Warehouse
 from sqlxflow.script.clock import moment_of
 from sqlxflow.script.draft import Draft
 from sqlxflow.script.reports import WINDOW
@@ -18,10 +19,16 @@ from sqlxflow.script.reports import WINDOW
 
 def record(draft: Draft, old: Table | None) -> None:
     action, facts = draft.action, facts_of(draft.manifest)
-    is_feeder = action.kind in ("table", "operations") and action.name in _feeders(facts)
-    value = _label(facts, action.name, moment_of(draft.manifest)) if is_feeder else ""
+    value = _label(facts, action.name, moment_of(draft.manifest)) if is_feeder(draft) else ""
     if action.leaves_table and (value or (old and WINDOW in old.labels)):
         draft.label({WINDOW: value})
+
+
+def is_feeder(draft: Draft) -> bool:
+    action = draft.action
+    return action.kind in ("table", "operations") and action.name in _feeders(
+        facts_of(draft.manifest)
+    )
 
 
 def lacks_days(facts: Facts, name: str, moment: datetime | None, warehouse: Warehouse) -> bool:
@@ -38,6 +45,18 @@ def lacks_days(facts: Facts, name: str, moment: datetime | None, warehouse: Ware
     )
     starts_later = first is not None and (start is None or first > start)
     return starts_later or (last is not None and (end is None or last < end))
+
+
+def is_older(table: Target, inputs: list[Target], warehouse: Warehouse) -> bool:
+    """Tell whether any of these may have changed since a table was built. None stands for any."""
+    own, *others = warehouse.versions([Lookup(each, "output") for each in (table, *inputs)])
+    return own is not None and not (
+        others
+        and all(
+            each and not (each.definition or each.doubt) and each.changed_at <= own.changed_at
+            for each in others
+        )
+    )
 
 
 def _without_label(facts: Facts, name: str, warehouse: Warehouse) -> str:

@@ -59,8 +59,8 @@ class Windows:
         # What the rows to delete must meet.
         self.inside: list[str] = []
         self._losses: list[Loss] = []
+        self._warehouse = warehouse
         self._reaches = Reaches(draft, load.table, warehouse)
-        facts = self._reaches.facts
         cuts = self._reaches.cuts(self._types, partitioning)
         returned = self._sql(cuts.brought_back)
         self._unreturned = [f"({returned}) IS NOT TRUE"] if returned else []
@@ -72,8 +72,7 @@ class Windows:
             elif isinstance(cut, Drift):
                 self._losses += self._of_drift(cut, [])
             elif isinstance(cut, Staged):
-                if staging.lacks_days(facts, cut.action, self._now, warehouse):
-                    self._losses.append(self._doubted(cut.doubt, [])._replace(staged=cut.action))
+                self._losses += self._of_staged(cut)
             elif isinstance(cut, Keys):
                 self._losses.append(Loss(cut.text, [self._not_returned(cut.columns)]))
             elif cut.separates:
@@ -108,9 +107,21 @@ class Windows:
                 )
 
     def _of_drift(self, drift: Drift, rows: list[str]) -> Iterator[Loss]:
-        if doubt := self._reaches.doubt(drift, Doubter(self._types, self._now)):
-            moved = self._reaches.has_moved(drift, self._once)
+        # An edge, which alone has `rows`, tells the partitions with rows ahead of their time.
+        reach = self._reaches.recorded(drift) if rows else self._reaches.furthest(drift)
+        if doubt := self._reaches.doubt(drift, reach, Doubter(self._types, self._now)):
+            moved = self._reaches.has_moved(drift, reach, self._once)
             yield self._doubted(doubt, rows)._replace(only_if=(moved,) * bool(moved))
+
+    def _of_staged(self, staged: Staged) -> Iterator[Loss]:
+        reaches = self._reaches
+        if staged.drift:
+            tests = reaches.was_built_for_less(staged.action, staged.drift, self._once)
+        else:
+            lacks = staging.lacks_days(reaches.facts, staged.action, self._now, self._warehouse)
+            tests = () if lacks else None
+        if tests is not None:
+            yield self._doubted(staged.doubt, [])._replace(staged=staged.action, only_if=tests)
 
     def _outside(self, window: Window) -> list[str]:
         if not window.pieces:

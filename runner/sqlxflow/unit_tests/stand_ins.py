@@ -23,6 +23,9 @@ class StandIns:
     def describe(self, target: Target) -> Table | None:
         return self._tables[target] if target in self._tables else self._warehouse.describe(target)
 
+    def shards(self, pattern: Target) -> list[Target]:
+        return self._warehouse.shards(pattern)
+
     def access(self, target: Target, *, with_grants: bool) -> Access:
         if target in self._tables:
             return Access()

@@ -18,7 +18,7 @@ from sqlxflow.facts.overwrites.doubts import Doubt, Doubter, without_ends
 from sqlxflow.facts.overwrites.drifts import Drift
 from sqlxflow.facts.overwrites.first_build import is_added, is_of_a_join
 from sqlxflow.facts.overwrites.grain import Grain
-from sqlxflow.facts.overwrites.moving_rules import drifts_of
+from sqlxflow.facts.overwrites.moving_rules import drifts_of, read_bounds
 from sqlxflow.facts.overwrites.rules import Rules, looks_back
 from sqlxflow.facts.overwrites.stored_rows import Keys, added_to, brought_back, is_lookup
 from sqlxflow.facts.overwrites.tracing import conditions_of
@@ -70,6 +70,8 @@ class Staged(NamedTuple):
 
     action: str
     doubt: Doubt
+    # The bound, if only a script can tell where it stands. It may be that of a table before this.
+    drift: Drift | None = None
 
 
 Cut = Window | Edge | Doubt | Keys | Drift | Staged
@@ -168,18 +170,20 @@ class _Finder:
         return uneven_arms(self._conditions, self._grain, self._doubter, self._moment)
 
     def staged(self, conditions: list[Condition]) -> Iterable[Staged]:
-        found = {}
-        for each in (c for c in conditions if c.query.upstream and c.origin == "date"):
+        found: dict[tuple[str, str], Staged] = {}
+        for each in (c for c in conditions if c.query.upstream and c.origin in ("date", "table")):
             is_whole = each.partition and self._grain.is_whole(each, each.partition)
             if not each.anchors or (is_whole and not each.beside):
                 continue
             doubt = self._doubter.if_changed(each.in_own_rows)._replace(text=each.text)
-            query = each.query
+            query, drifts = each.query, read_bounds(each, self._moment)
             # A table between the two has the window of the run that built it.
             while query.reader:
                 action, query = query.values.flow.action, query.reader[0].query
-                if action.kind != "view":
-                    found[action.name] = Staged(action.name, doubt)
+                if action.kind != "view" and each.origin == "date":
+                    found[action.name, ""] = Staged(action.name, doubt)
+                for drift in drifts if action.kind != "view" else ():
+                    found[action.name, drift.name] = Staged(action.name, doubt, drift)
         return found.values()
 
     def cuts(self, condition: Condition) -> Iterator[Cut]:

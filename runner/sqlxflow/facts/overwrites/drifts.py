@@ -11,10 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from sqlxflow.compiler.manifest import Target
 from sqlxflow.facts.outline.terms import CLOCKS, Term
 from sqlxflow.facts.overwrites.conditions import KEY, Condition, part_with
 from sqlxflow.facts.overwrites.positions import Position
 from sqlxflow.facts.overwrites.turned import Once
+from sqlxflow.facts.project import named_by
 from sqlxflow.facts.time import dates
 from sqlxflow.facts.time.bounds import NUMBER_NAME, Bound, Limit, Side
 from sqlxflow.facts.time.readings import readings
@@ -31,9 +33,9 @@ class Drift:
     condition: Condition
     bound: Bound
     # The moving bounds on the partition, which make the load's own window.
-    window: tuple[Bound, ...]
+    window: tuple[Bound, ...] = ()
     # A first build has them too.
-    is_always_cut: bool
+    is_always_cut: bool = False
     # It is an end of a window, whose start has a guard of its own.
     is_of_window: bool = False
     # Where the condition is no plain comparison, the dates in it. The bound is then the first's.
@@ -42,6 +44,8 @@ class Drift:
     excludes: bool = False
     # The rest of `day BETWEEN first_day AND last_day`.
     other_side: Term | None = None
+    # How many other values bound the same column before it.
+    place: int = 0
 
     @property
     def limit(self) -> Limit:
@@ -69,7 +73,7 @@ class Drift:
         """The same in every load and environment, and fit for a label's key."""
         columns = self.limit.dating.base.row
         tables = {source.table.rpartition(".")[2] for each in columns for source in each.sources}
-        digest = zlib.crc32(" ".join(sorted(tables | self.bound.drivers.vars)).encode())
+        digest = zlib.crc32(" ".join(sorted(tables | self.bound.drivers.vars)).encode(), self.place)
         column = re.sub("[^a-z0-9]", "_", min((each.text for each in columns), default=""))
         return f"{self.bound.side}_{column[:30]}_{digest:08x}"
 
@@ -103,6 +107,13 @@ class Drift:
         """Its value by itself. Empty if that cannot be written."""
         pieces = self.condition.writer(moment).write(self.limit.value)
         return as_text(pieces)
+
+    def tables(self, term: Term) -> list[Target]:
+        """Those that a part of its condition takes columns from, as its SQL spells them."""
+        values = self.limit.values
+        read = {source.table for leaf in term.leaves for source in leaf.sources}
+        named = named_by(values.flow.action, values.facts.manifest.project)
+        return list(dict.fromkeys(target for target, _ in named if str(target).lower() in read))
 
     def is_tied(self, now: datetime) -> bool:
         """Tell whether it is the same in every load of a partition, as in loads of one day each."""

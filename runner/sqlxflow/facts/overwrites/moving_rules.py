@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Term
 from sqlxflow.facts.overwrites import lifetimes
@@ -30,16 +30,47 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
     for condition, bounds in candidates:
         excludes = condition.origin != "watermark" and _is_anti_join(condition, conditions)
         is_of_window = not (excludes or _is_rule(condition, rules))
-        drift = partial(
-            Drift, condition, window=window, is_always_cut=is_always_cut, is_of_window=is_of_window
-        )
-        plain = [drift(each, other_side=lifetimes.other_side(each, every)) for each in bounds]
-        are_known = all(each.is_foreseen(now) or each.sql(moment) for each in plain)
-        is_told = are_known and _are_all(bounds, condition)
-        inputs = [] if is_told and not excludes else [*_inputs(condition)]
-        others = [drift(bound, inputs=terms, excludes=excludes) for bound, terms in inputs]
-        found += (d for d in others or plain * (not excludes) if not _is_meant(d, now))
-    return found
+        for each in _of(condition, bounds, moment, excludes):
+            other_side = None if each.inputs else lifetimes.other_side(each.bound, every)
+            drift = replace(
+                each,
+                window=window,
+                is_always_cut=is_always_cut,
+                is_of_window=is_of_window,
+                other_side=other_side,
+            )
+            found += [drift] * (not _is_meant(drift, now))
+    return list(_numbered(found))
+
+
+def _numbered(drifts: list[Drift]) -> Iterator[Drift]:
+    """Two bounds on one column each have their own reach."""
+    values = defaultdict[str, list[int]](list)
+    for drift in drifts:
+        same, shape = values[drift.name], drift.limit.value.shape
+        same += [shape] * (shape not in same)
+        yield replace(drift, place=same.index(shape))
+
+
+def read_bounds(condition: Condition, moment: datetime | None) -> list[Drift]:
+    """Those of its bounds that come from a table, a routine or a variable."""
+    if condition.origin not in ("table", "date") or not condition.columns:
+        return []
+    found = _of(condition, _bounds(condition), moment, excludes=False)
+    return [each for each in found if not each.is_foreseen(moment or datetime.now(UTC))]
+
+
+def _of(
+    condition: Condition, bounds: list[Bound], moment: datetime | None, excludes: bool
+) -> list[Drift]:
+    plain, now = [Drift(condition, each) for each in bounds], moment or datetime.now(UTC)
+    are_known = all(each.is_foreseen(now) or each.sql(moment) for each in plain)
+    if are_known and _are_all(bounds, condition) and not excludes:
+        return plain
+    others = [
+        Drift(condition, b, inputs=terms, excludes=excludes) for b, terms in _inputs(condition)
+    ]
+    return others or plain * (not excludes)
 
 
 def _may_drift(condition: Condition) -> bool:

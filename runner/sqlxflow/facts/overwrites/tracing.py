@@ -1,6 +1,7 @@
 """Follows an overwrite's rows back, through the views and the tables that each run builds anew."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from sqlxflow.facts.outline.filters import (
@@ -10,6 +11,7 @@ from sqlxflow.facts.outline.filters import (
     tests_of,
     through_links,
 )
+from sqlxflow.facts.outline.flow import UNREADABLE
 from sqlxflow.facts.outline.opened import opened_flow
 from sqlxflow.facts.outline.terms import Relation, Source, Term
 from sqlxflow.facts.overwrites.conditions import KEY, Condition, Join, Query
@@ -32,6 +34,14 @@ def conditions_of(facts: Facts, name: str, columns: list[str], partition: str) -
                     seen.add((source.table, is_list))
                     queue += _behind(condition, source, links, is_list, partition)
     return found
+
+
+def own_conditions(facts: Facts, name: str) -> list[Condition]:
+    """Those of a table that feeds an overwrite."""
+    with suppress(*UNREADABLE):
+        flow = opened_flow(facts, name)
+        return list(_in_query(Query(Values(facts, flow), flow.output, []), "", flow.own_table))
+    return []
 
 
 def _in_query(query: Query, partition: str, table: str) -> Iterator[Condition]:
