@@ -395,6 +395,16 @@ def test_the_guard_of_shards_parses_and_resolves(bench, language):
         ),
         ("d.x AS a JOIN d.v AS b ON a.id = b.id AND a.ratio = b.ratio WHERE TRUE", "|| '|' ||"),
         ("d.x AS a JOIN d.v ON a.id = v.id AND a.ratio > v.ratio WHERE TRUE", ") AS v"),
+        (
+            "d.x AS a LEFT JOIN (SELECT id, 1 AS k FROM d.x WHERE day > CURRENT_DATE() - 9) AS b "
+            "ON a.id = b.id WHERE IFNULL(k + b.id, 0) > 0",
+            "IF(FALSE, 1, NULL)",
+        ),
+        (
+            "d.x AS a WHERE EXISTS(SELECT 1 FROM UNNEST([seen]) AS s "
+            "WHERE DATE(s) > CURRENT_DATE() - 9)",
+            "12:00:00+00",
+        ),
         ("d.x AS a WHERE IF(a.id > 9, TRUE, DATE(a.seen) >= CURRENT_DATE() - 9)", "12:00:00+00"),
     ],
 )

@@ -131,9 +131,9 @@ def test_new_rows_do_not_hide_one_that_a_moving_start_drops(bench, rule):
     assert days.stored() == {0}
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", [*RULES, "in"])
 def test_rows_that_a_rule_never_let_in_stop_no_load(bench, rule):
-    chance, (sql, edge) = random.Random(rule), RULES[rule]
+    chance, (sql, edge) = random.Random(rule), (RULES | LOOKUPS)[rule]
     # A start that is the window's own would be part of the window.
     today = chance.choice(["clock", "variable", "var", "table"])
     days = Days(bench, sql, today, chance.choice(["days", "watermark"])).add(edge - 40, 5)

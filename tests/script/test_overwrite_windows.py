@@ -133,6 +133,7 @@ def test_the_rows_outside_the_window_stay(bench, query, window, before):
         ("day", SHIFTED, "WHERE DATE(seen) >= '2026-03-02'"),
         ("day", MONTHLY, "WHERE DATE(seen) IN ('2026-03-02', '2026-03-03')"),
         ("day", FILLED, "WHERE seen >= '2026-03-02 08:30:00'"),
+        ("day", MONTHLY, "WHERE MOD(UNIX_DATE(DATE(seen)), 2) = MOD(UNIX_DATE('2026-03-02'), 2)"),
         ("day", FILLED, "WHERE DATE(seen) >= '2026-03-02'"),
         ("day", MONTHLY, "WHERE DATE(seen) BETWEEN '2026-03-01' AND '2026-03-01'"),
         ("day", DAILY, "WHERE seen < '2026-03-02 08:30:00'"),

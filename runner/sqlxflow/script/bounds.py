@@ -63,7 +63,7 @@ class Bounds:
 
     def _has_time_type(self, drift: Drift) -> bool:
         compared = drift.condition.term if drift.inputs else drift.limit.dating.base
-        for column in compared.leaves:
+        for column in (each for each in compared.walk(filters=True) if each.op == "column"):
             for table in filter(None, map(self.describe, drift.tables(column))):
                 if (own := named(table.columns, column.text)) and own.type in TIMES:
                     return True

@@ -55,7 +55,8 @@ def effective_tests(rows: Relation) -> list[Test]:
     inner = {source for term in own if term.op == "rows" for source in term.sources}
     compared = (t.args[0] if t.op == "NOT" else t for t in own if t.op not in ("IS", "OR"))
     columns = (arg for t in compared if t.op in (*COMPARISONS, "IS") for arg in t.args)
-    needed = {s for c in columns if c.op == "column" and len(c.sources) == 1 for s in c.sources}
+    tables = (each.row_sources for each in columns if each.op in ("column", "flag"))
+    needed = {source for each in tables if len(each) == 1 for source in each}
 
     def is_needed(term: Term) -> bool:
         sources = term.sources if term.op == "rows" else term.row_sources

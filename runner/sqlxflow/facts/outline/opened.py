@@ -7,6 +7,7 @@ from sqlxflow.compiler.manifest import Sql
 from sqlxflow.facts.changes import Procedure, Run, procedures_in
 from sqlxflow.facts.mentions import mentions
 from sqlxflow.facts.outline.expressions import Scope
+from sqlxflow.facts.outline.filters import tests_of
 from sqlxflow.facts.outline.flow import Flow
 from sqlxflow.facts.outline.nesting import Items, index_of, inside, key, name_of, nest, split
 from sqlxflow.facts.outline.terms import Locus, Relation, Source, Term, either, table
@@ -41,6 +42,30 @@ class Opened(Flow):
         self.stored_arms += (a for a in arms if {s.table for s in a.sources} == {self.own_table})
         rows = super().union(arms, by_name)
         return _as_table(rows) if len(arms) > 1 and len(rows.columns) > 1 else rows
+
+    def matched(self, rows: Relation, other: Relation, operator: str) -> Relation:
+        """As a join on all columns, which for an EXCEPT must find nothing."""
+        pairs = zip(rows.columns, other.columns, strict=False)
+        links = [Term("=", [a, b]) for (_, a), (_, b) in pairs if a.row and b.row]
+        if operator == "INTERSECT":
+            return replace(rows, filters=(*rows.filters, *other.filters, *links))
+        if any(source.table == self.own_table for source in other.sources):
+            return rows
+        # A window that both arms have leaves out nothing that the first would give.
+        shared = {test.term.shape for test in tests_of(rows) if test.term.op != "rows"}
+        own = [test.term for test in tests_of(other) if test.term.shape not in shared]
+        missing = (Term("IS", [_flag(frozenset({source}))]) for source in other.sources)
+        return replace(rows, filters=(*rows.filters, Term("beside", [*own, *links]), *missing))
+
+    def outer_side(self, rows: Relation) -> Relation:
+        """A constant, as in `TRUE AS is_recent`, now tells whether a row was found."""
+        flags = {
+            name: _flag(rows.sources, value.text)
+            for name, value in rows.columns
+            if rows.sources and value.op in ("literal", "word") and not value.leaves
+        }
+        columns = tuple((name, flags.get(name, value)) for name, value in rows.columns)
+        return replace(rows, columns=columns) if flags else rows
 
     def table(self, written: str, scope: Scope, place: Locus) -> Relation:
         """A table that the script has made anew has the rows that it was given since."""
@@ -161,6 +186,11 @@ class Opened(Flow):
         others = (self._facts.manifest.actions[n] for n in self._facts.builders_of(name.split(".")))
         for action in (self.action, *others):
             yield from branch_of(action, first_build=False).in_order
+
+
+def _flag(sources: frozenset[Source], value: str = "") -> Term:
+    """It is NULL where an outer join has found no row of these tables."""
+    return Term("flag", [Term("column", (), "*", sources=sources)], value)
 
 
 def _as_table(rows: Relation) -> Relation:

@@ -76,7 +76,17 @@ class Queries(Expressions):
                 absent = Term("NOT", [Term("EXISTS", relation=arm)])
                 absent.place = self.place(items[start:end])
                 arms[-1] = replace(arms[-1], filters=(*arms[-1].filters, absent))
+            if key(items, start) in ("INTERSECT", "EXCEPT"):
+                arms[-1] = self.matched(arms[-1], arm, key(items, start))
         return arms[0] if len(arms) == 1 else self.union(arms, by_name)
+
+    def matched(self, rows: Relation, other: Relation, operator: str) -> Relation:
+        """The rows that an INTERSECT or an EXCEPT leaves."""
+        return rows
+
+    def outer_side(self, rows: Relation) -> Relation:
+        """What a LEFT JOIN adds."""
+        return rows
 
     def union(self, arms: list[Relation], by_name: bool = False) -> Relation:
         by_name = by_name or any(arm.rest for arm in arms)
@@ -223,7 +233,11 @@ class Queries(Expressions):
             while key(part, stop - 1) in _JOIN_WORDS:
                 stop -= 1
             if stop:
-                found.append(relation := self._source(part[: min(end, stop)], scope))
+                relation = self._source(part[: min(end, stop)], scope)
+                if "LEFT" in kinds and scope.sources and scope.sources[-1][1] is relation:
+                    relation = self.outer_side(relation)
+                    scope.sources[-1] = scope.sources[-1][0], relation
+                found.append(relation)
                 on = [self.term(part[end + 1 : stop], scope)] if key(part, end) == "ON" else []
                 for name in (
                     map(name_of, inside(part, end + 1)) if key(part, end) == "USING" else ()

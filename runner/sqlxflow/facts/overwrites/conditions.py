@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from sqlxflow.facts.outline.filters import Test, arms_of, tests_of, through_links
+from sqlxflow.facts.outline.filters import Test, arms_of, links_of, tests_of, through_links
 from sqlxflow.facts.outline.opened import Opened
 from sqlxflow.facts.outline.terms import CLOCKS, Relation, Source, Term
 from sqlxflow.facts.project import Facts
@@ -114,6 +114,21 @@ class Condition:
         values = self.query.values
         borrowed = (use for each in self.term.walk() for use in values.flow.borrowed.get(each, ()))
         return values.row(self.term).union(*(values.row(use.term) for use in borrowed))
+
+    @cached_property
+    def inner_columns(self) -> frozenset[Term]:
+        """Those in its subqueries, if it names no other and yet may differ from row to row.
+
+        No schema says whose `hits` is in `UNNEST(hits)`, or whose `id` in `order_id = id`.
+        """
+        parts = [] if self.columns or not self.term.place else list(self.term.walk(filters=True))
+        queries = [each.relation for each in parts if each.op == "subquery" and each.relation]
+        links = (link for each in queries for link in links_of(tests_of(each)))
+        read = frozenset().union(*(each.sources for each in queries))
+        columns = frozenset(each for each in parts if each.op == "column")
+        is_outer = any(each.sources & self.query.rows.sources - read for each in columns)
+        is_linked = any(a.row_sources == b.row_sources for a, b in links)
+        return columns if queries and (is_outer or is_linked) else frozenset()
 
     @property
     def sources(self) -> frozenset[Source]:

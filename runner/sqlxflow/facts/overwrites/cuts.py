@@ -117,7 +117,8 @@ def _cuts(
         found += (own := list(finder.cuts(condition)))
         # A bound that is guarded as a window needs no second guard.
         if own:
-            others = [e for e in others if not (isinstance(e, Drift) and e.condition is condition)]
+            same = [e for e in others if isinstance(e, Drift) and e.condition is condition]
+            others = [e for e in others if not any(e is d and not d.excludes for d in same)]
     found = [*finder.with_drifts([*found, *finder.uneven_arms()]), *others]
     if kept:
         return Cuts(
@@ -210,6 +211,9 @@ class _Finder:
                 yield from self._of_loads_alone(condition)
         elif partition := condition.partition:
             yield from self._on_partition(condition, partition)
+        elif condition.inner_columns and not condition.beside:
+            is_window = origin == "watermark" or self._rules.is_window(condition)
+            yield from [self._doubter.of_start(condition, term)] * is_window
         elif condition.columns and not condition.beside:
             yield from list(self._on_other_column(condition)) or self._of_loads_alone(condition)
         elif condition.columns and self._rules.is_window(condition):
@@ -219,7 +223,7 @@ class _Finder:
     def _of_steady(self, condition: Condition) -> Iterator[Doubt]:
         partition = condition.partition
         is_whole = partition and self._grain.is_whole(condition, partition)
-        is_inner = condition.columns and not condition.beside
+        is_inner = (condition.columns or condition.inner_columns) and not condition.beside
         if is_inner and not is_whole and is_added(condition, self._conditions):
             found = self._doubter.of_start(condition, condition.term)
             # Each row fails a join's condition with some other row.
@@ -277,6 +281,10 @@ class _Finder:
         if not (value and len(seen) == 1 and self._grain.is_plain(stored)):
             return None
         same_column = condition.by_shard or seen[0].dating.same_base(stored.dating)
+        # `MOD(UNIX_DATE(day), 2)` is made from a time, and is none.
+        sides = [each for each in test.args if each.row and not condition.by_shard]
+        if any(periods(each)[0].gives is None and each.op != "column" for each in sides):
+            return None
         if not same_column or seen[0].gives is None or seen[0].dating.shifts:
             return None
         fixed, is_end = condition.origin_of(limit.value) == "fixed", bound.side == "end"

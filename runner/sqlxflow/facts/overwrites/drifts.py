@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from sqlxflow.compiler.manifest import Target
-from sqlxflow.facts.outline.terms import CLOCKS, Term
+from sqlxflow.facts.outline.terms import CLOCKS, COMPARISONS, Term
 from sqlxflow.facts.overwrites.conditions import KEY, Condition, part_with
 from sqlxflow.facts.overwrites.positions import Position
 from sqlxflow.facts.overwrites.turned import Once
@@ -25,6 +25,7 @@ from sqlxflow.facts.time.rendering import as_text
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
 # Among what a bound follows: it was found only because a var or a table gives its value.
 SETTING = "setting"
+_TESTS = (*COMPARISONS, "IS")
 _DELIVERY_NAME = re.compile(r"(^|_)(batch|run|load|job|import|delivery|file|seq|sequence)(_|id$|$)")
 
 
@@ -95,7 +96,9 @@ class Drift:
     def takes(self, position: Position) -> bool:
         """The 500 in `amount > 500` is no time, as 20260301 is."""
         is_time = position.is_time or self.is_of_window or SETTING not in self.bound.follows
-        return is_time or position.number >= 10**7 or self.is_id
+        parts = (each.op for each in self.limit.dating.base.walk())
+        is_part_of_time = any(re.search("EXTRACT|DATE|TIME", each) for each in parts)
+        return is_time or is_part_of_time or position.number >= 10**7 or self.is_id
 
     def is_foreseen(self, moment: datetime) -> bool:
         """Tell whether its value is known before the script runs."""
@@ -142,18 +145,37 @@ class Drift:
     def asked(self, reach: Position | None) -> tuple[Term, Once]:
         """The part of the condition that a lost row fails, and what it passed at `reach`."""
         condition, limit, keys = self.condition, self.limit, self._keys()
-        whole = condition.term
+        whole, needs_match = condition.term, condition.test.beside and not self.is_of_window
+        once = Once(keys=keys, excludes=self.excludes, needs_match=needs_match)
         if self.inputs:
-            terms = self.inputs if reach and not reach.is_open else ()
+            terms = self.inputs if reach and not reach.is_open and self._is_one_sided else ()
             given = {t.place: self._put(t, reach) for t in terms if t.place and reach}
-            return whole, Once(keys=keys, given=given, excludes=self.excludes)
+            return whole, once._replace(given=given)
         parts = limit.written.walk() if limit.written and not self.bound.picks_groups else ()
         own = (each for each in parts if each is not limit.written and limit.values.row(each))
         row = next((each for each in own if not condition.moves(each)), None)
         op = limit.op if limit.op != "=" else ">=" if self.is_start else "<="
-        once = Once(row, reach.passed_by(op) if reach else "", keys, passed=self.other_side)
+        once = once._replace(
+            row=row, test=reach.passed_by(op) if reach else "", passed=self.other_side
+        )
         is_alone = row and (self.other_side or not keys)
         return part_with(condition, self.bound) if is_alone else whole, once
+
+    @property
+    def _is_one_sided(self) -> bool:
+        """Only then does it let in at its reach all that it let in on the way from there."""
+
+        def has_input(term: Term) -> bool:
+            return any(each in self.inputs for each in term.walk(filters=True))
+
+        parts = [each for each in self.condition.term.walk(filters=True) if has_input(each)]
+        tests = [each for each in parts if each.op in _TESTS]
+        inner = [
+            t for t in tests if not any(e in tests for a in t.args for e in a.walk(filters=True))
+        ]
+        sides = {(each.op[0] == ">") == has_input(each.args[-1]) for each in inner}
+        is_periodic = any(each.op in ("MOD", "ABS") for each in parts)
+        return len(sides) == 1 and all(each.op[0] in "<>" for each in inner) and not is_periodic
 
     def _put(self, term: Term, reach: Position) -> str:
         if term.place and term.op in CLOCKS:

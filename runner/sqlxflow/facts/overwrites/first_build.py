@@ -38,11 +38,11 @@ def is_lifted(condition: Condition) -> bool:
 
 
 def _of_first_build(condition: Condition) -> tuple[list[Term], set[str]]:
-    """Its conditions, and the tables that it takes rows from."""
+    """Its conditions, and the tables that it reads."""
     values = condition.query.values
     first = flow_of(values.facts, values.flow.action.name, first_build=True)
     tests = [test.term for write in first.writes for test in tests_of(write.rows)]
-    return tests, {source.table for each in tests if each.op == "rows" for source in each.sources}
+    return tests, first.tables
 
 
 def _reads_its_rows(condition: Condition, read: set[str]) -> bool:
@@ -73,7 +73,7 @@ def _picks_days(condition: Condition) -> bool:
     return any(any(map(key.is_same, condition.partitions)) or periods(key)[0].unit for key in keys)
 
 
-def _outline(term: Term) -> tuple[int, set[str]]:
+def _outline(term: Term) -> set[int | str]:
     """It is the same under another alias."""
-    queries = (part.relation for part in term.walk() if part.relation)
-    return term.shape, {source.table for each in queries for source in each.sources}
+    parts = list(term.walk(filters=True))
+    return {*(each.shape for each in parts), *(s.table for each in parts for s in each.sources)}

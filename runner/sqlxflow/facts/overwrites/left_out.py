@@ -54,7 +54,8 @@ def _ways(
     condition: Condition, test: Term, moment: datetime | None, once: Once
 ) -> Iterator[LeftOut | None]:
     """First those that are sure to be right, and of these the ones that read least."""
-    readers = [_Reader(condition, test, each, moment) for each in condition.anchors]
+    anchors = [] if condition.inner_columns else condition.anchors
+    readers = [_Reader(condition, test, each, moment) for each in anchors]
     join, alone = condition.query.join, [(each.read(once), each.guesses) for each in readers]
     if not condition.query.is_unsure and (not join or join.is_by_key_alone):
         yield from (_through(rows, condition, moment) for rows, guesses in alone if not guesses)
@@ -120,7 +121,9 @@ class _Reader:
         test = (self._written if self._test.op == KEY else self._writer.write)(self._test)
         partition, passed = self._written(self._partition), self._passed()
         if once.excludes:
-            passed = {term: pieces for term, pieces in passed.items() if term.op != "IS"}
+            passed = self._failing_after_match(passed)
+        elif once.needs_match:
+            passed |= self._failing_with_no_match(passed)
         if once.passed and (pieces := self._writer.write(once.passed)):
             passed[once.passed] = pieces
         joined = _joined(passed)
@@ -135,6 +138,38 @@ class _Reader:
         if once.excludes:
             test, earlier = earlier or [Piece("text", "FALSE")], test
         return LeftOut(names, test, [*passed.values()], partition, by_shards, keys, (*earlier,))
+
+    def _failing_after_match(self, passed: dict[Term, list[Piece]]) -> dict[Term, list[Piece]]:
+        """A row goes when an outer join finds it a match that WHERE does not let through."""
+        tests = self._tests_of_match
+        found = {term: pieces for term, pieces in passed.items() if term not in tests}
+        if len(tests) == 1 and tests[0].op != "IS" and (pieces := passed.get(tests[0])):
+            found[tests[0]] = [Piece("text", "("), *pieces, Piece("text", ") IS NOT TRUE")]
+        return {term: pieces for term, pieces in found.items() if term.op != "IS"}
+
+    def _failing_with_no_match(self, passed: dict[Term, list[Piece]]) -> dict[Term, list[Piece]]:
+        """It also goes when it loses its match, unless WHERE lets the NULLs through."""
+        tests = self._tests_of_match
+        if len(tests) != 1 or not (pieces := passed.get(tests[0])):
+            return {}
+        outer = tuple(f"{n}." for n, table in enumerate(self._tables) if table in self._outer)
+        found = [Piece("text", "(")]
+        for piece in pieces:
+            if piece.kind == "flag" or (piece.kind == "column" and piece.sql.startswith(outer)):
+                # A NULL of its own type.
+                found += [Piece("text", "IF(FALSE, "), piece, Piece("text", ", NULL)")]
+            else:
+                found.append(piece)
+        return {Term("NOT", tests): [*found, Piece("text", ") IS NOT TRUE")]}
+
+    @property
+    def _outer(self) -> set[Source]:
+        return {source for each in self._rows if each.beside for source in each.term.sources}
+
+    @property
+    def _tests_of_match(self) -> list[Term]:
+        own = (each.term for each in self._others if not each.beside)
+        return [term for term in own if any(column.sources <= self._outer for column in term.row)]
 
     def _earlier(self, once: Once) -> list[Piece]:
         if once.given:

@@ -28,9 +28,9 @@ def drifts_of(conditions: list[Condition], moment: datetime | None) -> list[Drif
     candidates = [(each, _bounds(each)) for each in conditions if _may_drift(each)]
     every = [(each, bound) for each, bounds in candidates if not each.partition for bound in bounds]
     for condition, bounds in candidates:
-        excludes = condition.origin != "watermark" and _is_anti_join(condition, conditions)
-        is_of_window = not (excludes or _is_rule(condition, rules))
-        for each in _of(condition, bounds, moment, excludes):
+        ways = _ways_to_lose(condition, conditions)
+        is_of_window = not (ways or _is_rule(condition, rules))
+        for each in (d for way in ways or [False] for d in _of(condition, bounds, moment, way)):
             other_side = None if each.inputs else lifetimes.other_side(each.bound, every)
             drift = replace(
                 each,
@@ -65,7 +65,7 @@ def _of(
 ) -> list[Drift]:
     plain, now = [Drift(condition, each) for each in bounds], moment or datetime.now(UTC)
     are_known = all(each.is_foreseen(now) or each.sql(moment) for each in plain)
-    if are_known and _are_all(bounds, condition) and not excludes:
+    if are_known and _are_all(bounds, condition) and not (excludes or condition.inner_columns):
         return plain
     others = [
         Drift(condition, b, inputs=terms, excludes=excludes) for b, terms in _inputs(condition)
@@ -74,7 +74,7 @@ def _of(
 
 
 def _may_drift(condition: Condition) -> bool:
-    if condition.origin in ("", "fixed") or not condition.columns:
+    if condition.origin in ("", "fixed") or not (condition.columns or condition.inner_columns):
         return False
     # A partition that is named after the run has whatever a rule lets in then.
     return any(each.row for each in condition.in_own_rows.anchors)
@@ -89,11 +89,21 @@ def _is_rule(condition: Condition, rules: Rules) -> bool:
     return not (rules.is_window(condition) or condition.picks_whole_days)
 
 
-def _is_anti_join(condition: Condition, conditions: list[Condition]) -> bool:
-    tests = (each for each in conditions if each.query is condition.query and not each.test.beside)
-    missing = (each.sources for each in tests if each.term.op == "IS" and len(each.sources) == 1)
-    is_missing = any(each <= condition.sources for each in missing)
-    return condition.test.beside and not condition.query.beside and is_missing
+def _ways_to_lose(condition: Condition, conditions: list[Condition]) -> list[bool]:
+    """Of an outer join's condition: whether rows go by passing it, or by failing it, or both."""
+    if not condition.test.beside or condition.query.beside or condition.origin == "watermark":
+        return []
+    own = [each for each in conditions if each.query is condition.query]
+    tables = {
+        s for each in own if each.test.beside and each.term.op == "rows" for s in each.term.sources
+    }
+    tests = [
+        each.term.op
+        for each in own
+        if not each.test.beside
+        and any(c.sources <= tables & condition.sources for c in each.columns)
+    ]
+    return [True] if "IS" in tests else [True, False] * bool(tests)
 
 
 def _is_meant(drift: Drift, now: datetime) -> bool:
@@ -124,7 +134,8 @@ def _bounds(condition: Condition) -> list[Bound]:
 def _are_all(bounds: list[Bound], condition: Condition) -> bool:
     """Tell whether nothing else moves in a condition, such as the other side of an OR."""
     moving = [each for each in _comparisons(condition.term) if each.row and condition.moves(each)]
-    return bool(bounds) and len({each.limits[0].written for each in bounds}) >= len(moving)
+    is_plain = bool(bounds) and not any(each.picks_groups for each in bounds)
+    return is_plain and len({each.limits[0].written for each in bounds}) >= len(moving)
 
 
 def _comparisons(term: Term) -> list[Term]:
@@ -144,7 +155,7 @@ def _inputs(condition: Condition) -> Iterator[tuple[Bound, tuple[Term, ...]]]:
         elif _is_value(condition, term, is_list=term in lists):
             found[str(term.shape)].append(term)
             inside.update(term.walk(filters=True))
-    column = Dating(min(condition.columns, key=lambda each: each.text))
+    column = Dating(min(condition.columns or condition.inner_columns, key=lambda each: each.text))
     for terms in found.values():
         # Of the clock, its finest reading.
         first = min(terms, key=lambda each: each.op == "CURRENT_DATE")

@@ -25,6 +25,8 @@ class Once(NamedTuple):
     # Or they passed the condition with these texts in it, which for an anti-join is to fail it.
     given: Mapping[Locus, str] = MappingProxyType({})
     excludes: bool = False
+    # They are an outer join's, and count only if the row that they match cannot do without them.
+    needs_match: bool = False
     # What they must pass now, though it moves too.
     passed: Term | None = None
 

@@ -16,9 +16,12 @@ _QUERIES = ("subquery", "ARRAY", "EXISTS")
 
 
 class Piece(NamedTuple):
-    """A stretch of an expression. A `subquery` is written so that it can run on its own."""
+    """A stretch of an expression. A `subquery` is written so that it can run on its own.
 
-    kind: Literal["text", "column", "variable", "subquery"]
+    A `flag` is a constant from the other side of an outer join.
+    """
+
+    kind: Literal["text", "column", "flag", "variable", "subquery"]
     sql: str
 
 
@@ -69,6 +72,8 @@ class Writer:
         flow, place = self._flow, term.place
         if place and place in self.given:
             return [Piece("text", self.given[place])]
+        if term.op == "flag" and term.text:
+            return [Piece("flag", term.text)]
         if term.row and (name := self._column(term)):
             return [Piece("column", name)]
         if term in flow.single_values:
@@ -79,7 +84,7 @@ class Writer:
             return [*left, Piece("text", f" {term.op} "), *right]
         if term.row and (parameter := self._parameter(term)):
             return [Piece("subquery", parameter)]
-        if not place or term.op in ("column", "unknown", "over") or term.op in AGGREGATES:
+        if not place or term.op in ("column", "flag", "unknown", "over") or term.op in AGGREGATES:
             raise _Impossible
         if term.op in _QUERIES:
             return [Piece("subquery", self._alone(term, place))]
