@@ -123,7 +123,7 @@ class PartitionCut(Found, frozen=True):
     is_unproven: bool = False
     # The condition is a rule of the table's, whose bound stood elsewhere in an earlier load.
     has_moved: bool = False
-    # It is a rule, and no label says where its bound stood.
+    # No label says where its bound stood.
     may_have_moved: bool = False
     # The condition is that of this table upstream, which was last built for other days.
     staged: str = ""

@@ -6,8 +6,6 @@ another program built, the rows are asked once.
 
 import re
 
-from msgspec.structs import replace
-
 from sqlxflow.causes.protection import HistoryAtStake, ProtectedRows
 from sqlxflow.compiler.manifest import Action, Manifest
 from sqlxflow.facts.project import Facts, cached, facts_of
@@ -103,7 +101,7 @@ def mark(draft: Draft, old: Table | None) -> None:
         or (old and _KEEPS in old.labels)
         or _state_date(draft)
     ):
-        draft.action = replace(action, labels=action.labels | {_KEEPS: keeps})
+        draft.label({_KEEPS: keeps})
 
 
 def _replaces_rows(draft: Draft) -> bool:

@@ -48,14 +48,13 @@ def lacks_days(facts: Facts, name: str, moment: datetime | None, warehouse: Ware
 
 
 def is_older(table: Target, inputs: list[Target], warehouse: Warehouse) -> bool:
-    """Tell whether any of these may have changed since a table was built. None stands for any."""
+    """Tell whether its inputs may have changed since a table was built, or are not known."""
     own, *others = warehouse.versions([Lookup(each, "output") for each in (table, *inputs)])
-    return own is not None and not (
-        others
-        and all(
-            each and not (each.definition or each.doubt) and each.changed_at <= own.changed_at
-            for each in others
-        )
+    if own is None:
+        return False
+    return not others or any(
+        not each or each.definition or each.doubt or each.changed_at > own.changed_at
+        for each in others
     )
 
 

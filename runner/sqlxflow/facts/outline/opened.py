@@ -126,8 +126,7 @@ class Opened(Flow):
         for text, definition in self._definitions(name.replace("`", "")) if is_stored else ():
             body = definition[index_of(definition, "AS") + 1 :][:1]
             if key(body, 0) == "(" and (READS_CLOCK.search(text) or mentions(text)):
-                parameters = [name_of(each[0]) for each in split(inside(definition, 0), ",")]
-                self.functions[name] = len(self.texts), parameters, body
+                self.functions[name] = len(self.texts), _parameters(definition), body
                 self.texts.append(text)
             break
         if is_stored:
@@ -156,8 +155,7 @@ class Opened(Flow):
                 return replace(rows, rest=rows.rest or called.rest)
         for text, definition in self._definitions(name):
             inner = Scope(is_function=True)
-            parameters = (name_of(each[0]) for each in split(inside(definition, 0), ","))
-            for parameter, given in zip(parameters, arguments, strict=False):
+            for parameter, given in zip(_parameters(definition), arguments, strict=False):
                 if key(given, 1) == "=>":
                     parameter, given = name_of(given[0]), given[2:]
                 if key(given, 0) == "TABLE":
@@ -186,6 +184,10 @@ class Opened(Flow):
         others = (self._facts.manifest.actions[n] for n in self._facts.builders_of(name.split(".")))
         for action in (self.action, *others):
             yield from branch_of(action, first_build=False).in_order
+
+
+def _parameters(definition: Items) -> list[str]:
+    return [name_of(each[0]) for each in split(inside(definition, 0), ",")]
 
 
 def _flag(sources: frozenset[Source], value: str = "") -> Term:

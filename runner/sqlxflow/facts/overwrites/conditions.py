@@ -229,6 +229,10 @@ class Condition:
         tested = [self.term, *through_links(self.term, list(self.links))]
         return not all(any(_is_in(column, each) for each in tested) for column in partition.row)
 
+    @property
+    def is_of_joined_table(self) -> bool:
+        return bool(self.query.join) or not self.is_of_loaded_rows(self.sources)
+
     def is_of_loaded_rows(self, sources: frozenset[Source]) -> bool:
         """Tell the table that dates the rows from one in which they only look something up."""
         dating = frozenset().union(*(each.row_sources for each in self.partitions))

@@ -115,10 +115,8 @@ def _cuts(
     found: list[Cut] = []
     for condition in conditions:
         found += (own := list(finder.cuts(condition)))
-        # A bound that is guarded as a window needs no second guard.
         if own:
-            same = [e for e in others if isinstance(e, Drift) and e.condition is condition]
-            others = [e for e in others if not any(e is d and not d.excludes for d in same)]
+            others = [each for each in others if not _is_second_guard(each, condition)]
     found = [*finder.with_drifts([*found, *finder.uneven_arms()]), *others]
     if kept:
         return Cuts(
@@ -127,6 +125,11 @@ def _cuts(
     if found and reading and (keys := added_to(reading[0])):
         return Cuts([keys] if keys.columns else [], [])
     return Cuts(found, [])
+
+
+def _is_second_guard(cut: Cut, guarded: Condition) -> bool:
+    """A window's own guard finds the rows that fail it, and not those that it excludes."""
+    return isinstance(cut, Drift) and cut.condition is guarded and not cut.excludes
 
 
 def _takes_only_new_rows(condition: Condition) -> bool:
@@ -181,9 +184,11 @@ class _Finder:
             # A table between the two has the window of the run that built it.
             while query.reader:
                 action, query = query.values.flow.action, query.reader[0].query
-                if action.kind != "view" and each.origin == "date":
+                if action.kind == "view":
+                    continue
+                if each.origin == "date":
                     found[action.name, ""] = Staged(action.name, doubt)
-                for drift in drifts if action.kind != "view" else ():
+                for drift in drifts:
                     found[action.name, drift.name] = Staged(action.name, doubt, drift)
         return found.values()
 

@@ -108,8 +108,7 @@ class Drift:
 
     def sql(self, moment: datetime | None) -> str:
         """Its value by itself. Empty if that cannot be written."""
-        pieces = self.condition.writer(moment).write(self.limit.value)
-        return as_text(pieces)
+        return as_text(self.condition.writer(moment).write(self.limit.value))
 
     def tables(self, term: Term) -> list[Target]:
         """Those that a part of its condition takes columns from, as its SQL spells them."""
@@ -185,17 +184,12 @@ class Drift:
     @property
     def picks_one_row(self) -> bool:
         """It picks a version of what every row is joined to, so that all stay or none returns."""
-        return bool(self.other_side) and self._is_joined and not self._keys()
-
-    @property
-    def _is_joined(self) -> bool:
-        condition = self.condition
-        return bool(condition.query.join) or not condition.is_of_loaded_rows(condition.sources)
+        return bool(self.other_side) and self.condition.is_of_joined_table and not self._keys()
 
     def _keys(self) -> tuple[Term, ...]:
         """A row that is joined by these to a copy, a version or a total needs only one match."""
         condition, join = self.condition, self.condition.query.join
-        if self.excludes or not self._is_joined:
+        if self.excludes or not self.condition.is_of_joined_table:
             return ()
         is_copy = self.other_side or (self.limit.op == "=" and not self.inputs)
         if not (is_copy or any(map(_is_folded, filter(None, (condition, join and join.outer))))):

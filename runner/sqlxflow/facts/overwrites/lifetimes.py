@@ -44,8 +44,7 @@ def other_side(bound: Bound, others: Iterable[tuple[Condition, Bound]]) -> Term 
 def picks_a_copy(condition: Condition, bound: Bound) -> bool:
     """As `snapshot_day = day - 1` does, of a table that is stored anew each day."""
     limit = bound.limits[0]
-    is_joined = condition.query.join or not condition.is_of_loaded_rows(condition.sources)
-    names = (_WHOLE_COPY, _DELIVERY) if is_joined else (_WHOLE_COPY,)
+    names = (_WHOLE_COPY, _DELIVERY) if condition.is_of_joined_table else (_WHOLE_COPY,)
     return limit.op == "=" and any(n.search(c.text) for n in names for c in limit.dating.base.row)
 
 
