@@ -82,7 +82,10 @@ def test_a_beginning_that_is_held_against_an_earlier_day_drops_no_stored_row(ben
     assert days.add(0, 0).load(0)
 
 
-@pytest.mark.parametrize(("column", "stops"), [("export_date", True), ("snapshot_day", False)])
+@pytest.mark.parametrize(
+    ("column", "stops"),
+    [("export_date", True), ("version_date", True), ("dump_date", True), ("snapshot_day", False)],
+)
 def test_one_days_export_may_hold_only_what_is_new(bench, column, stops):
     days = Days(bench, f"WHERE {column} = TODAY").add(0)
     bench.sql(f"CREATE VIEW d.v AS SELECT *, signed AS {column} FROM d.x")

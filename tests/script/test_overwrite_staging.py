@@ -148,3 +148,14 @@ def test_an_end_may_advance_after_the_table_was_built(project):
         put(project, day + 1)
         project.cli("run", "--actions", "t")
         assert counts(project) == expected
+
+
+def test_a_clock_that_is_no_plain_bound_counts_for_the_day_on_which_it_was_built(project):
+    define(project, "IF(id > 9, TRUE, placed >= CURRENT_DATE() - 3)", "${ref('stg')} AS x")
+    project.cli("run", "--as-of", "2026-03-04")
+    project.cli("run", "--actions", "stg", "--as-of", "2026-03-08")
+    done = project.cli("run", "--actions", "t", "--as-of", "2026-03-04", fails=True)
+    assert "d.stg was last built for other days" in done.output
+    assert counts(project) == [2, 1]
+    project.cli("run", "--actions", "stg", "--actions", "t", "--as-of", "2026-03-04")
+    assert counts(project) == [2, 1]

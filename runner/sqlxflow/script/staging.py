@@ -63,7 +63,7 @@ def _without_label(facts: Facts, name: str, warehouse: Warehouse) -> str:
     from sqlxflow.facts.time.windows import window
 
     found = window(facts, name)
-    if found.vars or found.closed:
+    if found.vars or found.closed or not found.has_start:
         return ""
     changed_at = warehouse.changed_at(facts.manifest.actions[name].target)
     return _label(facts, name, datetime.fromtimestamp(changed_at, UTC))
@@ -72,8 +72,8 @@ def _without_label(facts: Facts, name: str, warehouse: Warehouse) -> str:
 def _label(facts: Facts, name: str, moment: datetime | None) -> str:
     """Its start and its end in seconds since 1970, with a hyphen between. An open side is empty.
 
-    Where they cannot be worked out, it is `v` and a checksum of the vars that they follow. It is
-    empty if the table is built for the same days in every run.
+    Where they cannot be worked out, it is `v` and a checksum of the vars and the day that they
+    follow. It is empty if the table is built for the same days in every run.
     """
     # It brings in the reading of dates, which the functions load only when they need it.
     from sqlxflow.facts.time.windows import span, window
@@ -86,6 +86,8 @@ def _label(facts: Facts, name: str, moment: datetime | None) -> str:
         sides = (found.start, None if is_present else found.end)
         return "-".join(str(max(0, int(each.timestamp()))) if each else "" for each in sides)
     given = [facts.manifest.vars.get(each) for each in sorted(usual.vars)]
+    if "clock" in usual.follows:
+        given.append(str((moment or now).date()))
     return f"v{zlib.crc32(repr(given).encode()):08x}" if given else ""
 
 

@@ -17,9 +17,9 @@ _ENDING = re.compile(
     r"valid_?to|effective_?(to|end)|expir|deadline|until|(^|_)due(_|$)"
     r"|(^|_)ends?(_?(date|day|on))?$"
 )
-_WHOLE_COPY = re.compile(r"snapshot|as_?of|version|dump")
+_WHOLE_COPY = re.compile(r"snapshot|as_?of")
 # Each of these may also hold only what is new.
-_DELIVERY = re.compile(r"export|extract")
+_DELIVERY = re.compile(r"export|extract|version|dump")
 
 
 def is_ending(columns: Iterable[Term]) -> bool:
